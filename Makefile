@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+UV := $(BIN)/uv
+READY := .venv/ready
+
+.PHONY: install demo test lint bench bench-quick lock
+
+install: $(READY)
+
+demo: $(READY)
+	$(BIN)/stream-lp demo
+
+test: $(READY)
+	$(BIN)/pytest
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks
+
+bench-quick: $(READY)
+	$(BIN)/python -m benchmarks --quick
+
+lock: $(UV)
+	$(UV) pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header \
+		--no-annotate --all-extras --group dev --group bench pyproject.toml -o requirements.lock
+
+$(UV):
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet uv==0.14.0
+
+$(READY): pyproject.toml requirements.lock | $(UV)
+	$(UV) pip install --quiet --python .venv --compile-bytecode --require-hashes -r requirements.lock
+	$(UV) pip install --quiet --python .venv --no-deps --editable .
+	touch $@

@@ -1,0 +1,1 @@
+"""Streaming link prediction from timed interactions."""

@@ -1,0 +1,17 @@
+"""Errors that users can act on. The type says what is at fault; the text, how to go on."""
+
+
+class StreamLPError(Exception):
+    """The base of every error that is shown as a message rather than a traceback."""
+
+
+class SettingsError(StreamLPError, ValueError):
+    """A setting has a value that cannot work."""
+
+
+class InputError(StreamLPError, ValueError):
+    """An event, or the file that holds it, cannot be used."""
+
+
+class StateError(StreamLPError):
+    """Saved state is damaged, or does not fit the settings or the input."""

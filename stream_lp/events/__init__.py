@@ -1,0 +1,1 @@
+"""Events as columns, their times, and the frames that hold them."""

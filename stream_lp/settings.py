@@ -1,0 +1,102 @@
+"""The settings that decide what is predicted.
+
+A group of settings is a frozen dataclass whose fields are made by `setting`. The command line
+derives each field's flag, TOML key and environment variable from it, so a setting is declared
+once. Modules that declare settings import nothing heavy, which keeps `--help` quick.
+"""
+
+import math
+from dataclasses import MISSING, dataclass, field, fields
+from numbers import Integral, Real
+from typing import Any, Literal, get_args, get_origin
+
+from stream_lp.errors import SettingsError
+from stream_lp.events.duration import parse_window
+
+ScorerName = Literal["event", "lcf"]
+Beta = Literal["log", "constant", "linear", "exponential"]
+Exclude = Literal["last-frame", "ever", "none"]
+FirstFrame = Literal["counted", "silent"]
+TimeUnit = Literal["auto", "s", "ms", "us", "ns"]
+
+MAX_TOP_K = 10_000
+MAX_REWARD = 1e12
+MAX_HORIZON = 10**15
+
+
+def setting(default: Any = MISSING, *, help: str, **option: Any) -> Any:
+    """Declare a setting. `option` may give its `metavar`, or a `name` other than the field's."""
+    return field(default=default, metadata={"help": help, **option})
+
+
+def require(holds: bool, name: str, value: object, rule: str) -> None:
+    """Refuse a setting's value unless its rule holds."""
+    if not holds:
+        raise SettingsError(f"{name} is {value!r}, but must be {rule}")
+
+
+def require_choices(settings: Any) -> None:
+    """Check every `Literal` field of a group against its choices."""
+    for declared in fields(settings):
+        if get_origin(declared.type) is Literal:
+            value, choices = getattr(settings, declared.name), get_args(declared.type)
+            require(value in choices, declared.name, value, f"one of {', '.join(choices)}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSettings:
+    """Frames, scores and lists."""
+
+    window: str = setting(
+        help="Length of a frame: 30s, 5m, 1h, 1d, 1w, 1mo, 1y and so on.", metavar="LENGTH"
+    )
+    scorers: tuple[ScorerName, ...] = setting(
+        ("event", "lcf"), help="Score to rank by; repeat for several.", name="scorer"
+    )
+    top_k: int = setting(10, help="Predictions in each node's list.")
+    exclude: Exclude = setting(
+        "last-frame",
+        help="Pairs to leave out: those that met in the last frame (which links will form or "
+        "come back?), ever (whom may this person know?) or none (who will interact next?).",
+    )
+    horizon: int | None = setting(
+        None, help="Forget a pair after this many frames without an event.", metavar="FRAMES"
+    )
+    innovative: float = setting(1.0, help="Reward of a pair that starts to interact; positive.")
+    conservative: float = setting(0.25, help="Reward of a pair that goes on; not negative.")
+    regressive: float = setting(-0.5, help="Reward of a pair that stops; not positive.")
+    alpha: float = setting(0.05, help="Weight of the rewards of links to common neighbours.")
+    beta: Beta = setting(
+        "log", help="Weight of frame k's rewards: ln k, 1, k, or halving with age."
+    )
+    half_life: float = setting(
+        30.0, help="Frames in which an exponential beta halves.", metavar="FRAMES"
+    )
+    first_frame: FirstFrame = setting(
+        "counted", help="Whether the first frame's pairs earn a reward. The paper's is silent."
+    )
+
+    def __post_init__(self) -> None:
+        parse_window(self.window)
+        require_choices(self)
+        known = get_args(ScorerName)
+        named = [self.scorers] if isinstance(self.scorers, str) else list(self.scorers)
+        usable = bool(named) and all(name in known for name in named)
+        require(usable, "scorer", named, f"one or more of {', '.join(known)}")
+        object.__setattr__(self, "scorers", tuple(dict.fromkeys(named)))
+
+        self._require_number("top_k", int, 1, MAX_TOP_K)
+        if self.horizon is not None:
+            self._require_number("horizon", int, 1, MAX_HORIZON)
+        self._require_number("innovative", float, 1 / MAX_REWARD, MAX_REWARD)
+        self._require_number("conservative", float, 0, MAX_REWARD)
+        self._require_number("regressive", float, -MAX_REWARD, 0)
+        self._require_number("alpha", float, 0, MAX_REWARD)
+        self._require_number("half_life", float, 0.01, MAX_HORIZON)
+
+    def _require_number(self, name: str, kind: type, least: float, most: float) -> None:
+        value: Any = getattr(self, name)
+        number: Any = value if isinstance(value, Integral if kind is int else Real) else math.nan
+        noun = "a whole number" if kind is int else "a number"
+        require(least <= number <= most, name, value, f"{noun} from {least:g} to {most:g}")
+        object.__setattr__(self, name, kind(value))
