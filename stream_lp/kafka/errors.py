@@ -1,0 +1,47 @@
+"""What can go wrong with Kafka. Only an `OutageError` may pass by waiting."""
+
+from stream_lp.errors import StreamLPError
+
+
+class KafkaError(StreamLPError):
+    """The base of all that the adapters raise, and the type of what fits nothing below."""
+
+
+class OutageError(KafkaError):
+    """Worth trying again, with a new writer if a writer raised it."""
+
+
+class UnreachableError(OutageError):
+    """No broker answered in time. An open transaction has not committed, and never will."""
+
+
+class OutcomeUnknownError(OutageError):
+    """A commit went unanswered. Start a new writer, which settles it, and read what committed."""
+
+
+class FencedError(KafkaError):
+    """Another writer took the transactional id, or the broker timed the transaction out."""
+
+
+class OffsetOutOfRangeError(KafkaError):
+    """A reader's position is not in the log: retention passed it, or the topic was made again."""
+
+
+class MissingTopicError(KafkaError):
+    """A topic does not exist."""
+
+
+class AuthenticationError(KafkaError):
+    """The broker refused the user name, password or mechanism."""
+
+
+class AuthorizationError(KafkaError):
+    """The broker knows the user, but denies it the topic, group or transactional id."""
+
+
+class CertificateError(KafkaError):
+    """The TLS handshake failed, or a certificate or key cannot be loaded."""
+
+
+class TooLargeError(KafkaError):
+    """A record exceeds its topic's size limit."""
