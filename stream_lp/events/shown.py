@@ -1,0 +1,18 @@
+"""Users' values as they appear in messages."""
+
+import reprlib
+
+_short = reprlib.Repr()
+_short.maxstring = _short.maxother = 80
+_short.maxlevel = 2
+
+
+def shown(value: object) -> str:
+    r"""A value in bounded length, with nothing that a terminal would act on.
+
+    >>> print(shown("red\x1b[31m"), shown(None))
+    'red\x1b[31m' null
+    """
+    if isinstance(value, int) and value.bit_length() > 4096:
+        return f"a number of {value.bit_length()} bits"
+    return "null" if value is None else _short.repr(value)
