@@ -1,0 +1,59 @@
+"""The `stream-lp` command. Its modules import heavy libraries only once a command runs."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from stream_lp.cli.logs import start_logging
+from stream_lp.errors import SettingsError, StreamLPError
+
+#: Each is the function of that name in the module of that name, in the order of `--help`.
+COMMANDS: list[str] = []
+
+_INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return COMMANDS
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            ctx.exit(_INTERRUPTED)
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except (StreamLPError, OSError) as error:
+            failure = _BadSetting if isinstance(error, SettingsError) else click.ClickException
+            raise failure(str(error)) from None
+
+
+class _BadSetting(click.ClickException):
+    exit_code = click.UsageError.exit_code
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="stream-lp", message="stream-lp %(version)s")
+def main() -> None:
+    """Predict who will interact next, from a stream of timed interactions.
+
+    An interaction is (src, dst, ts). Time is cut into frames of one length, the window, and
+    whenever a frame closes, each node's list of likeliest partners is brought up to date.
+
+    \b
+    See it work:       stream-lp demo
+    Try your own file: stream-lp replay messages.csv --window 1d
+    Go live on Kafka:  stream-lp run --bootstrap-servers HOST:PORT --window 1h --state-dir state
+    """
+    start_logging()

@@ -1,0 +1,36 @@
+"""The `--config` file: flat TOML, with a key for each setting."""
+
+import tomllib
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from stream_lp.errors import SettingsError
+from stream_lp.events.shown import shown
+
+
+def read_config(path: Path, keys: dict[str, str]) -> dict[str, Any]:
+    """The file's values, by key. `keys` gives the key for each accepted spelling."""
+    try:
+        table = tomllib.loads(path.read_text("utf-8-sig"))
+    except UnicodeError:
+        raise SettingsError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise SettingsError(
+            f'{path} is not valid TOML: {error}. A line should read like window = "1d"'
+        ) from None
+
+    config: dict[str, Any] = {}
+    for typed, value in table.items():
+        spelling = typed.lower().replace("-", "_")
+        if spelling not in keys:
+            advice = "`stream-lp COMMAND --help` lists them"
+            if isinstance(value, dict):
+                advice = "put every setting at the top level, with no [section]"
+            elif close := get_close_matches(spelling, keys, n=1):
+                advice = f"did you mean {keys[close[0]]}?"
+            raise SettingsError(f"{path}: {shown(typed)} is not a setting; {advice}")
+        if keys[spelling] in config:
+            raise SettingsError(f"{path} sets {keys[spelling]} twice; keep one")
+        config[keys[spelling]] = value
+    return config

@@ -1,0 +1,173 @@
+"""Commands whose options come from settings dataclasses.
+
+Each setting is a flag, a STREAM_LP_* variable and a key of the `--config` file, and the first of
+these that is given wins. A secret has no flag, as every user of a machine can read those; it has
+a companion setting instead, which names a file that holds it.
+"""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import MISSING, Field, fields
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+
+import click
+
+from stream_lp.cli.config import read_config
+from stream_lp.errors import SettingsError
+
+_TYPES: dict[type, Any] = {
+    str: click.STRING,
+    int: click.INT,
+    float: click.FLOAT,
+    bool: click.BOOL,
+    Path: click.Path(path_type=Path),
+}
+
+
+class Setting(click.Option):
+    """The option for one field of a settings dataclass."""
+
+    def __init__(self, declared: Field[Any], hint: Any) -> None:
+        self.field = declared.name
+        self.key: str = declared.metadata.get("name", declared.name)
+        self.secret: bool = declared.metadata.get("secret", False)
+        self.preset = declared.default
+        self.description: str = declared.metadata["help"]
+        self.variable = f"STREAM_LP_{self.key.upper()}"
+
+        repeats = get_origin(hint) is tuple
+        if repeats or get_origin(hint) in (Union, UnionType):
+            hint = next(part for part in get_args(hint) if part is not NoneType)
+        choices = get_origin(hint) is Literal
+        name = f"{self.key}_file" if self.secret else self.key
+        self.flag = f"--{name.replace('_', '-')}"
+        super().__init__(
+            [f"{self.flag}/--no-{self.flag[2:]}" if hint is bool else self.flag, name],
+            type=click.Choice(get_args(hint), case_sensitive=False) if choices else _TYPES[hint],
+            multiple=repeats,
+            default=None,
+            envvar=f"STREAM_LP_{name.upper()}",
+            metavar="FILE" if self.secret else declared.metadata.get("metavar"),
+        )
+
+    @property
+    def shown_default(self) -> str:
+        if self.preset is MISSING:
+            return "required"
+        if self.preset is None or self.preset is False:
+            return ""
+        presets = self.preset if self.multiple else [self.preset]
+        return ", ".join(f"{one:g}" if isinstance(one, float) else str(one) for one in presets)
+
+    def get_help_record(self, ctx: click.Context) -> tuple[str, str]:
+        usage = self.flag if self.is_flag else f"{self.flag} {self.make_metavar(ctx)}"
+        text, default = self.description, self.shown_default
+        if self.secret:
+            text += f" Name a file that holds it, or set {self.variable}."
+        if default:
+            text += "  [required]" if self.preset is MISSING else f"  [default: {default}]"
+        return usage, text
+
+    def type_cast_value(self, ctx: click.Context, value: Any) -> Any:
+        if self.multiple and isinstance(self.type, click.Choice) and value:
+            value = [word for text in value for word in text.replace(",", " ").split()]
+        return super().type_cast_value(ctx, value)
+
+    def resolve(self, ctx: click.Context, config: dict[str, Any]) -> Any:
+        """The value from whichever source wins, or MISSING."""
+        name = self.name or ""
+        value = ctx.params.pop(name)
+        given = value is not None and value != ()
+        if self.secret:
+            if not given and self.variable in os.environ:
+                return os.environ[self.variable]
+            if path := value or config.get(name):
+                return Path(str(path)).read_text("utf-8-sig").rstrip("\r\n")
+        elif given:
+            return value
+        if self.key not in config:
+            return MISSING
+        return self._from_config(ctx, config[self.key])
+
+    def _from_config(self, ctx: click.Context, value: Any) -> Any:
+        values = value if self.multiple and isinstance(value, list) else [value]
+        if any(isinstance(one, list | dict) for one in values):
+            shape = "a list of plain values" if self.multiple else "a single value"
+            raise SettingsError(f"{self.key} in the configuration file must be {shape}")
+        # As text, 2.5 or true cannot pass for a whole number.
+        texts = [str(one) for one in values]
+        try:
+            return self.type_cast_value(ctx, texts if self.multiple else texts[0])
+        except click.BadParameter as error:
+            raise SettingsError(f"{self.key} in the configuration file: {error.message}") from None
+
+
+class SettingsCommand(click.Command):
+    """Calls its function with each group of settings, built and checked."""
+
+    def __init__(self, *args: Any, groups: dict[str, type], **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.groups = {name: (group, list(_settings(group))) for name, group in groups.items()}
+        self.params += [setting for _, settings in self.groups.values() for setting in settings]
+        self.params.append(
+            click.Option(
+                ["--config"],
+                type=click.Path(dir_okay=False, path_type=Path),
+                envvar="STREAM_LP_CONFIG",
+                help="TOML file of settings, such as top_k = 20. Variables such as "
+                "STREAM_LP_TOP_K override it, and flags override both.",
+            )
+        )
+
+    def invoke(self, ctx: click.Context) -> Any:
+        path = ctx.params.pop("config")
+        config = read_config(path, _config_keys(ctx)) if path else {}
+        built = {}
+        for name, (group, settings) in self.groups.items():
+            values = {setting: setting.resolve(ctx, config) for setting in settings}
+            for setting, value in values.items():
+                if value is MISSING and setting.preset is MISSING:
+                    raise click.UsageError(f"{setting.flag} is needed. {setting.description}", ctx)
+            built[name] = group(**{s.field: v for s, v in values.items() if v is not MISSING})
+        ctx.params.update(built)
+        return super().invoke(ctx)
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        others = [param for param in self.get_params(ctx) if not isinstance(param, Setting)]
+        sections: list[tuple[str, Sequence[click.Parameter]]] = [
+            (title(group), settings) for group, settings in self.groups.values()
+        ]
+        sections.append(("Other options", others))
+        for heading, params in sections:
+            with formatter.section(heading):
+                formatter.write_dl([row for p in params if (row := p.get_help_record(ctx))])
+
+
+def command(**groups: type) -> Callable[[Callable[..., None]], SettingsCommand]:
+    """Make a command of a function that takes these groups of settings, by these names."""
+    return click.command(cls=SettingsCommand, groups=groups)
+
+
+def title(group: type) -> str:
+    """The heading of a group of settings: the first line of its docstring."""
+    return (group.__doc__ or "").splitlines()[0].rstrip(".")
+
+
+def _settings(group: type) -> Iterator[Setting]:
+    hints = get_type_hints(group)
+    for declared in fields(group):
+        if "help" in declared.metadata:
+            yield Setting(declared, hints[declared.name])
+
+
+def _config_keys(ctx: click.Context) -> dict[str, str]:
+    """The key for each accepted spelling. One file may serve every command."""
+    root = ctx.find_root().command
+    commands = [ctx.command]
+    if isinstance(root, click.Group):
+        commands += filter(None, (root.get_command(ctx, name) for name in root.list_commands(ctx)))
+    settings = [one for each in commands for one in each.params if isinstance(one, Setting)]
+    keys = {setting.field: setting.key for setting in settings}
+    return keys | {key: key for setting in settings for key in (setting.key, setting.name or "")}
