@@ -1,7 +1,11 @@
 import os
+import uuid
 
 import pytest
 from hypothesis import settings
+
+from stream_lp.kafka.settings import KafkaSettings
+from tests.broker import Broker, missing_tools
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -15,3 +19,35 @@ def pytest_runtest_makereport():
         report.outcome = "failed"
         report.longrepr = f"skipped in CI: {report.longrepr[2]}"
     return report
+
+
+@pytest.fixture(scope="session")
+def shared_broker(tmp_path_factory):
+    if reason := missing_tools():
+        pytest.skip(reason)
+    with Broker(tmp_path_factory.mktemp("broker"), secured=True) as broker:
+        yield broker
+
+
+@pytest.fixture
+def broker(shared_broker):
+    """The real broker, running. Tests share it, and may stop, kill or freeze it."""
+    shared_broker.start()
+    return shared_broker
+
+
+@pytest.fixture(params=["kafka-python", "confluent"])
+def kafka_client(request):
+    """Runs a test with each client."""
+    return request.param
+
+
+@pytest.fixture
+def kafka_settings(broker, kafka_client):
+    return KafkaSettings(bootstrap_servers=broker.address, kafka_client=kafka_client)
+
+
+@pytest.fixture
+def topic_name():
+    """A name, or a prefix for names, that no other test uses."""
+    return f"t{uuid.uuid4().hex[:10]}"

@@ -1,5 +1,8 @@
 """What can go wrong with Kafka. Only an `OutageError` may pass by waiting."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from stream_lp.errors import StreamLPError
 
 
@@ -45,3 +48,21 @@ class CertificateError(KafkaError):
 
 class TooLargeError(KafkaError):
     """A record exceeds its topic's size limit."""
+
+
+def fenced(transactional_id: str) -> FencedError:
+    return FencedError(
+        f"another writer has taken over the transactional id {transactional_id!r}, "
+        "or the broker timed out its transaction"
+    )
+
+
+def out_of_range(offsets: Mapping[Any, int]) -> OffsetOutOfRangeError:
+    places = ", ".join(f"offset {at} of {partition}" for partition, at in offsets.items())
+    return OffsetOutOfRangeError(
+        f"the log does not hold {places}: retention has passed it, or the topic was made again"
+    )
+
+
+def too_large(topic: str) -> TooLargeError:
+    return TooLargeError(f"a record is too large for {topic!r}; raise its max.message.bytes")

@@ -1,0 +1,144 @@
+"""Fetches, starts, stops and freezes a single-node broker."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import time
+import uuid
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from tests.broker import security
+
+POM = Path(__file__).with_name("pom.xml")
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "stream-lp"
+
+PROPERTIES = {
+    "process.roles": "broker,controller",
+    "node.id": 1,
+    "controller.listener.names": "CONTROLLER",
+    "inter.broker.listener.name": "PLAINTEXT",
+    "offsets.topic.replication.factor": 1,
+    "offsets.topic.num.partitions": 1,
+    "transaction.state.log.replication.factor": 1,
+    "transaction.state.log.min.isr": 1,
+    "transaction.state.log.num.partitions": 1,
+    "auto.create.topics.enable": "false",
+    # These let tests see compaction, timeouts and restarts within seconds.
+    "log.cleaner.backoff.ms": 500,
+    "log.cleaner.dedupe.buffer.size": 16 << 20,
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms": 500,
+    "group.initial.rebalance.delay.ms": 0,
+    "broker.heartbeat.interval.ms": 500,
+    "broker.session.timeout.ms": 3000,
+}
+
+
+def missing_tools():
+    """Why no broker can run here, or None if one can."""
+    missing = [tool for tool in ("java", "mvn") if not shutil.which(tool)]
+    if missing:
+        return f"no real Kafka broker without {' and '.join(missing)}; install Java 17 and Maven"
+    return None
+
+
+def fetch_jars():
+    """The folder of the broker's jars, which all checkouts share and the first one fills."""
+    jars = CACHE / f"broker-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with (CACHE / "broker.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not jars.exists():
+            partial = jars.with_suffix(".partial")
+            goal = ["dependency:copy-dependencies", f"-DoutputDirectory={partial}"]
+            subprocess.run(["mvn", "--quiet", "--batch-mode", "-f", POM, *goal], check=True)
+            partial.rename(jars)
+    return jars
+
+
+def free_ports(count):
+    with ExitStack() as stack:
+        sockets = [
+            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
+        ]
+        return [bound.getsockname()[1] for bound in sockets]
+
+
+class Broker:
+    """A broker whose data, ports and log file outlast its restarts. `with` starts and ends it."""
+
+    def __init__(self, folder, *, secured=False, properties=None):
+        self.folder = Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.log = self.folder / "broker.log"
+        self._java = ["java", "-XX:+UseSerialGC", "-Xmx1g", "-cp", f"{fetch_jars()}/*"]
+        self._process = None
+
+        protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT"}
+        protocols |= security.LISTENERS if secured else {}
+        ports = free_ports(len(protocols))
+        #: HOST:PORT by listener name.
+        self.addresses = {n: f"127.0.0.1:{port}" for n, port in zip(protocols, ports, strict=True)}
+        self.address = self.addresses["PLAINTEXT"]
+        settings = PROPERTIES | {
+            "log.dirs": self.folder / "data",
+            "listeners": ",".join(f"{name}://{at}" for name, at in self.addresses.items()),
+            "listener.security.protocol.map": ",".join(map(":".join, protocols.items())),
+            "controller.quorum.bootstrap.servers": self.addresses["CONTROLLER"],
+        }
+        settings |= (security.prepare(self.folder) if secured else {}) | (properties or {})
+        self._properties = self.folder / "server.properties"
+        self._properties.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+
+        tool = ["kafka.tools.StorageTool", "format", "--standalone", "-c", self._properties]
+        users = security.SCRAM_USERS if secured else []
+        cluster_id = f"--cluster-id={uuid.uuid4().hex[:21]}A"
+        subprocess.run([*self._java, *tool, cluster_id, *users], check=True, capture_output=True)
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+
+    def start(self):
+        """Start the broker unless it runs, and wait until it serves."""
+        if self._process:
+            return
+        with self.log.open("w") as log:
+            command = [*self._java, "-Dlog4j2.level=INFO", "kafka.Kafka", self._properties]
+            self._process = subprocess.Popen(command, stdout=log, stderr=subprocess.STDOUT)
+        give_up = time.monotonic() + 120
+        while "Kafka Server started" not in self.log.read_text():
+            if self._process.poll() is not None or time.monotonic() > give_up:
+                self.kill()
+                raise RuntimeError(f"the broker did not start:\n{self.log.read_text()[-4000:]}")
+            time.sleep(0.05)
+
+    def stop(self):
+        """Shut down in good order."""
+        self._end(signal.SIGTERM)
+
+    def kill(self):
+        self._end(signal.SIGKILL)
+
+    @contextmanager
+    def frozen(self):
+        """An outage in which connections stay open and nothing is answered."""
+        self._process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self._process.pid, os.WSTOPPED)
+        try:
+            yield
+        finally:
+            self._process.send_signal(signal.SIGCONT)
+
+    def _end(self, how):
+        if self._process:
+            self._process.send_signal(how)
+            self._process.wait()
+            self._process = None
