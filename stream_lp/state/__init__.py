@@ -1,0 +1,1 @@
+"""Snapshots on disk. They only save time: the input topic is the log."""
