@@ -1,0 +1,130 @@
+"""Topics and offsets through confluent-kafka's admin client."""
+
+import time
+import uuid
+from collections.abc import Collection
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from typing import Any
+
+from confluent_kafka import (
+    ConsumerGroupTopicPartitions,
+    IsolationLevel,
+    TopicCollection,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec
+from confluent_kafka.cimpl import NewTopic
+
+from stream_lp.kafka.adapters.blame import TOPIC_EXISTS, UNKNOWN_TOPIC
+from stream_lp.kafka.adapters.cluster import (
+    FIRST_CONTACT_SECONDS,
+    Boundary,
+    BrokerCluster,
+    seconds_until,
+)
+from stream_lp.kafka.adapters.confluent.client import make, translated
+from stream_lp.kafka.adapters.confluent.reader import ConfluentReader
+from stream_lp.kafka.adapters.confluent.writer import ConfluentWriter
+from stream_lp.kafka.errors import MissingTopicError
+from stream_lp.kafka.interface import Offsets, Partition, Reader, Topic, TransactionalWriter, Writer
+from stream_lp.kafka.settings import KafkaSettings
+
+
+class ConfluentCluster(BrokerCluster):
+    def __init__(self, settings: KafkaSettings, timeout: float) -> None:
+        super().__init__(settings, timeout)
+        self._admin = make(AdminClient, settings, self._blame, {})
+        deadline = time.monotonic() + min(timeout, FIRST_CONTACT_SECONDS)
+        contact = self._admin.describe_cluster(request_timeout=seconds_until(deadline))
+        try:
+            while wait([contact], 0.02).not_done:
+                self._admin.poll(0)
+                if self._blame.refusal:
+                    raise self._blame.refusal
+            self._answer(contact, "the cluster")
+        except BaseException:
+            self.close()
+            raise
+
+    def reader(
+        self, *, committed: bool = True, keys: bool = False, timestamps: bool = False
+    ) -> Reader:
+        return ConfluentReader(self, committed, keys, timestamps)
+
+    def writer(self) -> Writer:
+        return ConfluentWriter(self, None)
+
+    def transactional_writer(self, transactional_id: str) -> TransactionalWriter:
+        return ConfluentWriter(self, transactional_id)
+
+    def close(self) -> None:
+        self._admin = None
+
+    def _answer(self, request: Future[Any], subject: str) -> Any:
+        wait([request])
+        self._admin.poll(0)  # Delivers the causes of failed connections.
+        with translated(self._blame, subject):
+            return request.result()
+
+    def _topic_names(self, deadline: float) -> list[str]:
+        with translated(self._blame, "the cluster"):
+            return list(self._admin.list_topics(timeout=seconds_until(deadline)).topics)
+
+    def _describe(self, deadline: float, names: Collection[str]) -> list[Topic]:
+        requests = self._admin.describe_topics(
+            TopicCollection(list(set(names))), request_timeout=seconds_until(deadline)
+        )
+        topics = []
+        for name, request in requests.items():
+            with suppress(MissingTopicError):
+                found = self._answer(request, name)
+                partitions = tuple(Partition(name, n) for n in range(len(found.partitions)))
+                topics.append(Topic(name, _spell(found.topic_id), partitions))
+        return topics
+
+    def _topic_config(self, deadline: float, name: str) -> dict[str, str]:
+        wanted = [ConfigResource("topic", name)]
+        requests = self._admin.describe_configs(wanted, request_timeout=seconds_until(deadline))
+        entries = self._answer(requests[wanted[0]], name)
+        return {key: entry.value or "" for key, entry in entries.items()}
+
+    def _create(self, deadline: float, name: str, partitions: int, config: dict[str, str]) -> None:
+        wanted = [NewTopic(name, partitions, config=config)]
+        request = self._admin.create_topics(wanted, request_timeout=seconds_until(deadline))[name]
+        error = request.exception()
+        if error and error.args[0].code() != TOPIC_EXISTS:
+            self._answer(request, name)
+
+    def _offsets(self, deadline: float, partitions: Collection[Partition], at: Boundary) -> Offsets:
+        # The client would look for a missing topic's leader until the deadline.
+        names = {partition.topic for partition in partitions}
+        for name in names - {topic.name for topic in self._describe(deadline, names)}:
+            raise self._blame.explain(UNKNOWN_TOPIC, "", name)
+        spec = OffsetSpec.earliest() if at == "start" else OffsetSpec.latest()
+        committed = at == "committed end"
+        requests = self._admin.list_offsets(
+            {TopicPartition(*partition): spec for partition in partitions},
+            isolation_level=IsolationLevel["READ_COMMITTED" if committed else "READ_UNCOMMITTED"],
+            request_timeout=seconds_until(deadline),
+        )
+        return {
+            Partition(asked.topic, asked.partition): self._answer(request, asked.topic).offset
+            for asked, request in requests.items()
+        }
+
+    def _group_offsets(
+        self, deadline: float, group: str, partitions: Collection[Partition]
+    ) -> Offsets:
+        wanted = ConsumerGroupTopicPartitions(group, [TopicPartition(*p) for p in partitions])
+        requests = self._admin.list_consumer_group_offsets(
+            [wanted], request_timeout=seconds_until(deadline)
+        )
+        found = self._answer(requests[group], group).topic_partitions
+        return {Partition(each.topic, each.partition): each.offset for each in found}
+
+
+def _spell(topic_id: Any) -> str:
+    """As kafka-python does, so that saved state fits either client."""
+    high, low = topic_id.get_most_significant_bits(), topic_id.get_least_significant_bits()
+    return str(uuid.UUID(int=(high % 2**64) << 64 | low % 2**64))

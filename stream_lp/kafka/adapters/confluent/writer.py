@@ -1,0 +1,103 @@
+"""Batches into confluent-kafka's producer."""
+
+from collections import defaultdict, deque
+from contextlib import suppress
+from functools import cache
+from itertools import repeat
+from typing import Any
+
+from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
+
+from stream_lp.kafka.adapters.cluster import BrokerCluster, seconds_until
+from stream_lp.kafka.adapters.confluent.client import explain, make, translated
+from stream_lp.kafka.adapters.writer import BATCH_BYTES, REQUEST_BYTES, Batch, BrokerWriter
+from stream_lp.kafka.errors import KafkaError
+from stream_lp.kafka.interface import Offsets, Partition
+
+
+class ConfluentWriter(BrokerWriter):
+    def __init__(self, cluster: BrokerCluster, transactional_id: str | None) -> None:
+        super().__init__(cluster, transactional_id)
+        # For each partition, the last message delivered (under None) and the last to meet each
+        # error. `dict.__setitem__` is thus a delivery callback that runs no Python.
+        self._reports: defaultdict[Partition, dict[Any, Any]] = defaultdict(dict)
+        self._topics: set[str] = set()
+        config = {
+            "enable.idempotence": True,
+            "compression.type": "lz4",
+            "batch.size": BATCH_BYTES,
+            "message.max.bytes": REQUEST_BYTES,
+            "queue.buffering.max.messages": 0,  # The base class sets the bound, in bytes.
+            "message.timeout.ms": min(int(self._patience * 1000), 60_000),
+        }
+        if transactional_id:
+            config["transactional.id"] = transactional_id
+        self._producer = make(Producer, cluster.settings, self._blame, config)
+        if transactional_id:
+            try:
+                with translated(self._blame, transactional_id):
+                    self._producer.init_transactions(self._patience)
+            except BaseException:
+                self._disconnect()
+                raise
+
+    def _begin(self) -> None:
+        with translated(self._blame, str(self._transactional_id)):
+            self._producer.begin_transaction()
+
+    def _enqueue(self, batch: Batch) -> None:
+        topic, number = batch.partition
+        report = self._reports[batch.partition].__setitem__
+        produce = self._producer.produce
+        columns = [repeat(topic), batch.values, batch.keys, repeat(number), repeat(report)]
+        if batch.timestamps:
+            columns += [repeat(report), batch.timestamps]
+        try:
+            if topic not in self._topics:
+                # Or the client may take a second to look the topic up.
+                self._producer.list_topics(topic, self._patience)
+                self._topics.add(topic)
+            deque(map(produce, *columns), maxlen=0)
+        except KafkaException as error:
+            self._drain(self._deadline())  # An earlier record's failure is the better reason.
+            raise explain(self._blame, error.args[0], topic) from None
+        if batch.limit < BATCH_BYTES:
+            # The client would join batches past the topic's limit, and never splits one.
+            self._drain(self._deadline())
+
+    def _drain(self, deadline: float) -> Offsets:
+        with translated(self._blame, "the writer"):
+            unsent = self._producer.flush(seconds_until(deadline))
+        for partition, reports in self._reports.items():
+            for error in filter(None, reports):
+                raise explain(self._blame, error, partition.topic)
+        if unsent:
+            raise self._blame.unreachable()
+        return {p: reports[None].offset() + 1 for p, reports in self._reports.items() if reports}
+
+    def _send_offsets(self, deadline: float, group: str, offsets: Offsets) -> None:
+        wanted = [TopicPartition(*partition, at) for partition, at in offsets.items()]
+        with translated(self._blame, group):
+            self._producer.send_offsets_to_transaction(
+                wanted, _group_metadata(group), seconds_until(deadline)
+            )
+
+    def _end(self, deadline: float, commit: bool) -> None:
+        end = self._producer.commit_transaction if commit else self._producer.abort_transaction
+        with translated(self._blame, str(self._transactional_id)):
+            end(seconds_until(deadline))
+
+    def _disconnect(self) -> None:
+        # Its `close` would wait for the broker.
+        if self._producer is not None:
+            with suppress(KafkaError), translated(self._blame, "the writer"):
+                self._producer.purge(blocking=False)
+                self._producer.poll(0)
+            self._producer = None
+
+
+@cache
+def _group_metadata(group: str) -> Any:
+    """Only a consumer can make this, though it need not connect."""
+    with Consumer({"group.id": group, "log_level": 0}) as consumer:
+        return consumer.consumer_group_metadata()

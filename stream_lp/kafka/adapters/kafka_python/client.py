@@ -1,0 +1,144 @@
+"""Makes kafka-python's admin client, consumer and producer, and translates their errors."""
+
+import json
+import ssl
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
+from kafka import errors as client_errors
+from kafka.net.compat import KafkaNetClient
+from kafka.net.manager import KafkaConnectionManager
+from kafka.net.selector import NetworkSelector
+
+from stream_lp.errors import SettingsError
+from stream_lp.kafka.adapters.blame import UNKNOWN_TOPIC, Blame
+from stream_lp.kafka.adapters.cluster import seconds_until
+from stream_lp.kafka.errors import KafkaError
+from stream_lp.kafka.settings import KafkaSettings
+
+_DEFAULTS = KafkaAdminClient.DEFAULT_CONFIG | KafkaConsumer.DEFAULT_CONFIG
+_DEFAULTS |= KafkaProducer.DEFAULT_CONFIG
+
+
+class _Connections(KafkaConnectionManager):  # type: ignore[misc]
+    """Tells why a connection failed, which the library only logs, and ends every wait."""
+
+    def __init__(self, net: Any, blame: Blame, **config: Any) -> None:
+        super().__init__(net, **config)
+        self.cluster.config["allow_auto_create_topics"] = False  # The setting never gets here.
+        self._blame = blame
+        #: If set, when `run` gives up.
+        self.deadline: float | None = None
+
+    def get_connection(self, *args: Any, **kwargs: Any) -> Any:
+        if self._blame.refusal and not self.bootstrapped:
+            raise self._blame.refusal
+        return super().get_connection(*args, **kwargs)
+
+    def maybe_raise_auth_failure(self, node_id: int) -> None:
+        """Try again: the library would hold one failed login against a broker for ever."""
+
+    def run(self, call: Any, *args: Any) -> Any:
+        if self.deadline is None:
+            return super().run(call, *args)
+        return super().run(self._by, self.deadline, call, *args)
+
+    async def _by(self, deadline: float, call: Any, *args: Any) -> Any:
+        return await self.wait_for(self.call_soon(call, *args), seconds_until(deadline) * 1000)
+
+    async def _build_transport(self, node: Any, timeout_at: float) -> Any:
+        # The TLS handshake has no timeout of its own.
+        return await self._by(timeout_at, super()._build_transport, node, timeout_at)
+
+    async def _connect(self, node: Any, conn: Any, **kwargs: Any) -> None:
+        conn.init_future.add_callback(lambda _: self._blame.connected())
+        conn.init_future.add_errback(lambda error: self._blame.connection_failed(str(error)))
+        await super()._connect(node, conn, **kwargs)
+
+
+def make(kind: Any, settings: KafkaSettings, blame: Blame, timeout: float, **own: Any) -> Any:
+    """A connected client of the given class."""
+    config = {
+        "bootstrap_servers": settings.servers,
+        "client_id": "stream-lp",
+        "bootstrap_timeout_ms": timeout * 1000,
+        "request_timeout_ms": int(timeout * 1000),
+        "retry_backoff_ms": 20,
+        "reconnect_backoff_max_ms": 500,
+        "metrics_enabled": False,
+        "security_protocol": settings.protocol.upper(),
+        "sasl_mechanism": settings.sasl_mechanism.upper(),
+        "sasl_plain_username": settings.sasl_username,
+        "sasl_plain_password": settings.sasl_password,
+    }
+    config |= own | _options(settings)
+    if settings.uses_tls:
+        config["ssl_context"] = _tls_context(settings, blame, config)
+    config = {key: value for key, value in config.items() if key in kind.DEFAULT_CONFIG}
+
+    with ExitStack() as on_failure, translated(blame, settings.bootstrap_servers):
+
+        def network(**config: Any) -> Any:
+            net = NetworkSelector(**config)
+            client = KafkaNetClient(net, _Connections(net, blame, **config))
+            on_failure.callback(client.close)
+            return client
+
+        try:
+            client = kind(kafka_client=network, **config)
+        except (client_errors.KafkaConfigurationError, TypeError, ValueError) as error:
+            raise SettingsError(
+                f"kafka-python cannot use bootstrap_servers or a kafka_option: "
+                f"{blame.redact(str(error))}"
+            ) from None
+        on_failure.pop_all()
+        return client
+
+
+@contextmanager
+def translated(blame: Blame, subject: str) -> Iterator[None]:
+    try:
+        yield
+    except client_errors.KafkaError as error:
+        raise explain(blame, error, subject) from None
+
+
+def explain(blame: Blame, error: Exception, subject: str) -> KafkaError:
+    code = getattr(error, "errno", None)
+    passing = isinstance(error, client_errors.RetriableError) and code != UNKNOWN_TOPIC
+    return blame.explain(None if passing else code, str(error), subject)
+
+
+def _options(settings: KafkaSettings) -> dict[str, Any]:
+    options = {}
+    for spelled, text in settings.options.items():
+        if (key := spelled.replace(".", "_")) not in _DEFAULTS:
+            raise SettingsError(f"kafka_option names {spelled}, which kafka-python does not have")
+        numeric = isinstance(_DEFAULTS[key], int | float) or key.endswith("_bytes")
+        try:
+            options[key] = json.loads(text.lower()) if numeric else text
+        except ValueError:
+            raise SettingsError(f"kafka_option {spelled} takes a number, true or false") from None
+    return options
+
+
+def _tls_context(settings: KafkaSettings, blame: Blame, config: dict[str, Any]) -> ssl.SSLContext:
+    """Our own context, as the library fails on `ssl_crlfile` and ignores `ssl_ciphers`."""
+    try:
+        context = ssl.create_default_context(cafile=config.get("ssl_cafile", settings.ssl_ca_file))
+        context.check_hostname = config.get("ssl_check_hostname", True)
+        if certificate := config.get("ssl_certfile", settings.ssl_cert_file):
+            # With no password at all, OpenSSL would ask on the terminal.
+            password = config.get("ssl_password", settings.ssl_key_password) or ""
+            key = config.get("ssl_keyfile", settings.ssl_key_file)
+            context.load_cert_chain(certificate, key, password)
+        if revocations := config.get("ssl_crlfile"):
+            context.load_verify_locations(revocations)
+            context.verify_flags |= ssl.VERIFY_CRL_CHECK_LEAF
+        if ciphers := config.get("ssl_ciphers"):
+            context.set_ciphers(ciphers)
+    except OSError as error:
+        raise blame.unusable_certificate(str(error)) from None
+    return context

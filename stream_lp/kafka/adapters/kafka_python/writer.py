@@ -1,0 +1,163 @@
+"""Whole batches into kafka-python's producer.
+
+`KafkaProducer.send` spends most of its time on each record's future, locks and checks. Here the
+library's own builder fills a batch, which joins the queue that the library's thread sends, and the
+batch's one result stands for all its records.
+"""
+
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count, repeat
+from threading import Condition
+from typing import Any
+
+from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition
+from kafka import errors as client_errors
+from kafka.producer.producer_batch import ProducerBatch
+from kafka.producer.record_accumulator import IncompleteProducerBatches
+from kafka.record.memory_records import MemoryRecordsBuilder
+
+from stream_lp.kafka.adapters.cluster import BrokerCluster, seconds_until
+from stream_lp.kafka.adapters.kafka_python.client import explain, make
+from stream_lp.kafka.adapters.writer import REQUEST_BYTES, Batch, BrokerWriter
+from stream_lp.kafka.interface import Offsets, Partition
+
+_RECORD_FORMAT = 2
+
+
+class _Deliveries(IncompleteProducerBatches):  # type: ignore[misc]
+    """The library's set of unfinished batches, which also keeps how each one ended.
+
+    Its `flush` is no judge of that: it passes when a batch has timed out, and fails when one has
+    merely been split.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.changed = Condition()
+        self.written: Offsets = {}
+        self.failure: tuple[Exception, str] | None = None
+
+    def remove(self, batch: Any) -> None:
+        with self.changed:
+            # A batch that is not done has been split, and its halves are in the set.
+            if batch.is_done:
+                offset, _, error_of = batch.produce_future.value
+                if error_of is None:
+                    self.written[Partition(*batch.topic_partition)] = offset + batch.record_count
+                elif not self.failure:
+                    # Records that only shared a batch with an invalid one get a bare error.
+                    causes = map(error_of, range(batch.record_count))
+                    named = (e for e in causes if type(e) is not client_errors.KafkaError)
+                    self.failure = next(named, error_of(0)), batch.topic_partition.topic
+            super().remove(batch)
+            self.changed.notify()
+
+
+class KafkaPythonWriter(BrokerWriter):
+    def __init__(self, cluster: BrokerCluster, transactional_id: str | None) -> None:
+        super().__init__(cluster, transactional_id)
+        self._producer = make(
+            KafkaProducer,
+            cluster.settings,
+            self._blame,
+            cluster.timeout,
+            transactional_id=transactional_id,
+            enable_idempotence=True,
+            compression_type="lz4",
+            max_request_size=REQUEST_BYTES,
+            max_block_ms=self._patience * 1000,
+            delivery_timeout_ms=self._patience * 1000,
+            # A transaction that closely follows another is refused at first.
+            retry_backoff_ms=2,
+        )
+        self._queues = self._producer._accumulator
+        self._deliveries = self._queues._incomplete = _Deliveries()
+        self._transactions = self._producer._transaction_manager
+        if transactional_id:
+            # A fenced producer would answer by starting afresh, and so fence its successor.
+            self._transactions._supports_epoch_bump = lambda: False
+            try:
+                with self._translated(transactional_id):
+                    self._producer.init_transactions()
+            except BaseException:
+                self._disconnect()
+                raise
+
+    def _begin(self) -> None:
+        with self._translated():
+            self._producer.begin_transaction()
+
+    def _enqueue(self, batch: Batch) -> None:
+        partition = TopicPartition(*batch.partition)
+        with self._translated(partition.topic):
+            self._producer.partitions_for(partition.topic)
+            if self._transactional_id:
+                self._transactions.maybe_add_partition_to_transaction(partition)
+        times = batch.timestamps or repeat(int(time.time() * 1000))
+        with self._queues._tp_lock(partition):
+            records = self._open_batch(partition, batch.limit - batch.size).records
+            offsets = count(records.next_offset())
+            append = records._builder.append
+            deque(map(append, offsets, times, batch.keys, batch.values, repeat(())), maxlen=0)
+            records.skip(len(batch.values))
+        self._producer._sender.wakeup()
+
+    def _open_batch(self, partition: Any, most_bytes: int) -> Any:
+        """The partition's last queued batch if it has room, or else a new one."""
+        queue = self._queues._batches[partition]
+        if (
+            not queue
+            or queue[-1].records.is_full()
+            or queue[-1].records.size_in_bytes() > most_bytes
+        ):
+            codec = self._producer.config["compression_attrs"]
+            builder = MemoryRecordsBuilder(_RECORD_FORMAT, codec, batch_size=2 * REQUEST_BYTES)
+            queue.append(ProducerBatch(partition, builder))
+            self._deliveries.add(queue[-1])
+        return queue[-1]
+
+    def _drain(self, deadline: float) -> Offsets:
+        deliveries = self._deliveries
+        with deliveries.changed:
+            ended = deliveries.changed.wait_for(
+                lambda: deliveries.failure or not deliveries, seconds_until(deadline)
+            )
+            if deliveries.failure:
+                raise explain(self._blame, *deliveries.failure)
+            if not ended:
+                raise self._blame.unreachable()
+            return dict(deliveries.written)
+
+    def _send_offsets(self, deadline: float, group: str, offsets: Offsets) -> None:
+        wanted = {TopicPartition(*p): OffsetAndMetadata(at, "", -1) for p, at in offsets.items()}
+        with self._translated(group):
+            self._await(self._transactions.send_offsets_to_transaction(wanted, group), deadline)
+
+    def _end(self, deadline: float, commit: bool) -> None:
+        end = self._transactions.begin_commit if commit else self._transactions.begin_abort
+        with self._translated():
+            self._await(end(), deadline)
+
+    def _disconnect(self) -> None:
+        # Its `close` would flush, and raise if that failed.
+        self._producer._unregister_cleanup()
+        self._producer._closed = True
+        self._producer._sender.force_close()
+
+    def _await(self, request: Any, deadline: float) -> None:
+        """What the producer's own methods do, but for their waiting without end."""
+        self._producer._sender.wakeup()
+        if not request.wait(seconds_until(deadline) * 1000):
+            raise self._blame.unreachable()
+
+    @contextmanager
+    def _translated(self, subject: str = "") -> Iterator[None]:
+        try:
+            yield
+        except client_errors.KafkaError as error:
+            # After a failure the library raises a bare error, and keeps the cause.
+            cause = self._transactions.last_error or error
+            raise explain(self._blame, cause, subject or self._transactional_id or "") from None

@@ -1,0 +1,96 @@
+"""A real reader's positions and pauses.
+
+A client that is told to pause throws away what it has fetched, and is slow to start again. So a
+paused partition's records are held here, and the client is told only when too many are.
+
+A partition's position is its first held record, or else the client's.
+"""
+
+import time
+from abc import abstractmethod
+from collections.abc import Collection, Mapping
+from itertools import chain
+
+from stream_lp.kafka.interface import Offsets, Partition, Reader, Records
+
+#: How long a broker keeps an empty fetch, and so the longest that a resumed partition waits.
+FETCH_WAIT_MS = 100
+FETCH_BYTES = 8 << 20
+
+_HELD_BYTES = 32 << 20
+_RECORD_OVERHEAD_BYTES = 100
+
+
+class BrokerReader(Reader):
+    def __init__(self) -> None:
+        self._assigned: set[Partition] = set()
+        self._paused: set[Partition] = set()
+        self._stopped: set[Partition] = set()
+        self._held: dict[Partition, list[Records]] = {}
+        self._held_bytes: dict[Partition, int] = {}
+
+    @abstractmethod
+    def _seek(self, offsets: Mapping[Partition, int]) -> None: ...
+
+    @abstractmethod
+    def _set_fetching(self, partitions: Collection[Partition], fetching: bool) -> None: ...
+
+    @abstractmethod
+    def _fetch(self, timeout: float) -> list[Records]: ...
+
+    @abstractmethod
+    def _positions(self) -> Offsets: ...
+
+    def seek(self, offsets: Mapping[Partition, int]) -> None:
+        if offsets:
+            self._take(offsets)
+            self._seek(offsets)
+            self._assigned.update(offsets)
+
+    def pause(self, partitions: Collection[Partition]) -> None:
+        self._paused = set(partitions)
+
+    def poll(self, timeout: float) -> list[Records]:
+        deadline = time.monotonic() + timeout
+        while not (ready := self._held.keys() - self._paused):
+            for records in self._fetch(max(deadline - time.monotonic(), 0)):
+                self._hold(records)
+            if time.monotonic() >= deadline:
+                ready = self._held.keys() - self._paused
+                break
+        return self._take(sorted(ready))
+
+    def positions(self) -> Offsets:
+        held = {partition: runs[0].offsets[0] for partition, runs in self._held.items()}
+        return self._positions() | held
+
+    def _hold(self, records: Records) -> None:
+        partition = records.partition
+        self._held.setdefault(partition, []).append(records)
+        if partition in self._paused:
+            size = sum(map(len, filter(None, records.values)))
+            size += len(records) * _RECORD_OVERHEAD_BYTES + self._held_bytes.get(partition, 0)
+            self._held_bytes[partition] = size
+            if size > _HELD_BYTES / len(self._assigned) and partition not in self._stopped:
+                self._stopped.add(partition)
+                self._set_fetching([partition], False)
+
+    def _take(self, partitions: Collection[Partition]) -> list[Records]:
+        if restarted := self._stopped.intersection(partitions):
+            self._stopped -= restarted
+            self._set_fetching(restarted, True)
+        for partition in partitions:
+            self._held_bytes.pop(partition, None)
+        return [_join(self._held.pop(p)) for p in partitions if p in self._held]
+
+
+def _join(runs: list[Records]) -> Records:
+    if len(runs) == 1:
+        return runs[0]
+    return Records(
+        runs[0].partition,
+        list(chain.from_iterable(run.offsets for run in runs)),
+        list(chain.from_iterable(run.values for run in runs)),
+        list(chain.from_iterable(run.timestamps for run in runs)),
+        list(chain.from_iterable(run.keys for run in runs)),
+    )

@@ -1,0 +1,192 @@
+"""A real writer's batches, its bound on bytes in flight, and the order of a commit.
+
+- A client is handed batches for one partition, each within its topic's size limit.
+- Nothing commits unless the broker has acknowledged every record, whatever the client says.
+- The first error is final: every later call raises it again.
+"""
+
+import time
+from abc import abstractmethod
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import accumulate, repeat
+from operator import add, length_hint
+from typing import NamedTuple, TypeVar
+
+from stream_lp.kafka import errors
+from stream_lp.kafka.adapters.blame import Blame
+from stream_lp.kafka.adapters.cluster import BrokerCluster
+from stream_lp.kafka.interface import Offsets, Partition, TransactionalWriter
+from stream_lp.kafka.partitioning import Partitioner
+
+Cell = TypeVar("Cell")
+
+BATCH_BYTES = 512 << 10
+#: Only the broker judges a record's size.
+REQUEST_BYTES = 100 << 20
+IN_FLIGHT_BYTES = 16 << 20
+
+_RECORD_OVERHEAD_BYTES = 32
+_CLOSE_SECONDS = 1.0
+
+
+class Batch(NamedTuple):
+    partition: Partition
+    values: Sequence[bytes | None]
+    keys: Sequence[bytes | None]
+    timestamps: Sequence[int] | None
+    #: The most bytes that it takes, and the most that the topic takes at once.
+    size: int
+    limit: int
+
+
+class BrokerWriter(TransactionalWriter):
+    """A subclass's calls end by `deadline` on the monotonic clock."""
+
+    def __init__(self, cluster: BrokerCluster, transactional_id: str | None) -> None:
+        self._cluster = cluster
+        self._transactional_id = transactional_id
+        self._blame = Blame(cluster.settings, transactional_id)
+        self._patience = 2 * cluster.timeout
+        self._routes: dict[str, tuple[Partitioner, int]] = {}
+        self._unconfirmed_bytes = 0
+        self._written: Offsets = {}
+        self._in_transaction = False
+        self._error: errors.KafkaError | None = None
+
+    @abstractmethod
+    def _begin(self) -> None: ...
+
+    @abstractmethod
+    def _enqueue(self, batch: Batch) -> None: ...
+
+    @abstractmethod
+    def _drain(self, deadline: float) -> Offsets:
+        """Wait for every batch's acknowledgement, and return the offsets after them."""
+
+    @abstractmethod
+    def _send_offsets(self, deadline: float, group: str, offsets: Offsets) -> None: ...
+
+    @abstractmethod
+    def _end(self, deadline: float, commit: bool) -> None: ...
+
+    @abstractmethod
+    def _disconnect(self) -> None: ...
+
+    def send(
+        self,
+        topic: str,
+        values: Sequence[bytes | None],
+        keys: Sequence[bytes] | None = None,
+        *,
+        partition: int | None = None,
+        timestamps: Sequence[int] | None = None,
+    ) -> None:
+        with self._final_errors():
+            for batch in self._batches(topic, values, keys, partition, timestamps):
+                if self._unconfirmed_bytes + batch.size > IN_FLIGHT_BYTES:
+                    self.flush()
+                self._open_transaction()
+                self._enqueue(batch)
+                self._unconfirmed_bytes += batch.size
+
+    def flush(self) -> Offsets:
+        with self._final_errors():
+            if self._unconfirmed_bytes:
+                self._written |= self._drain(self._deadline())
+                self._unconfirmed_bytes = 0
+            return dict(self._written)
+
+    def commit(self, group: str | None = None, offsets: Offsets | None = None) -> None:
+        with self._final_errors():
+            self.flush()
+            if group and offsets:
+                self._open_transaction()
+                self._send_offsets(self._deadline(), group, offsets)
+            if not self._in_transaction:
+                return
+            self._in_transaction = False
+            try:
+                self._end(self._deadline(), commit=True)
+            except errors.FencedError:
+                raise
+            except errors.KafkaError as error:
+                raise errors.OutcomeUnknownError(f"a commit was not confirmed: {error}") from None
+
+    def abort(self) -> None:
+        with self._final_errors():
+            if self._in_transaction:
+                self.flush()  # Or the client fails the unsent records, and with them this writer.
+                self._in_transaction = False
+                self._end(self._deadline(), commit=False)
+
+    def close(self) -> None:
+        if self._in_transaction:
+            self._in_transaction = False
+            # Left open, it would hold subscribers back until the next writer or its timeout.
+            with suppress(errors.KafkaError):
+                self._end(time.monotonic() + _CLOSE_SECONDS, commit=False)
+        self._error = errors.KafkaError("the writer is closed")
+        self._disconnect()
+
+    def _deadline(self) -> float:
+        return time.monotonic() + self._patience
+
+    @contextmanager
+    def _final_errors(self) -> Iterator[None]:
+        if self._error:
+            raise self._error
+        try:
+            yield
+        except errors.KafkaError as error:
+            self._error = error
+            raise
+
+    def _open_transaction(self) -> None:
+        if self._transactional_id and not self._in_transaction:
+            self._begin()
+            self._in_transaction = True
+
+    def _route(self, topic: str) -> tuple[Partitioner, int]:
+        if topic not in self._routes:
+            partitioner = Partitioner(len(self._cluster.topic(topic).partitions))
+            limit = BATCH_BYTES
+            with suppress(errors.AuthorizationError):  # Writing needs no right to read settings.
+                allowed = int(self._cluster.topic_config(topic)["max.message.bytes"])
+                limit = min(limit, allowed * 9 // 10)
+            self._routes[topic] = partitioner, limit
+        return self._routes[topic]
+
+    def _batches(
+        self,
+        topic: str,
+        values: Sequence[bytes | None],
+        keys: Sequence[bytes] | None,
+        partition: int | None,
+        timestamps: Sequence[int] | None,
+    ) -> Iterator[Batch]:
+        partitioner, limit = self._route(topic)
+        for number, rows in partitioner.split(len(values), keys, partition).items():
+            own_values = _pick(values, rows)
+            own_keys = [None] * len(rows) if keys is None else _pick(keys, rows)
+            own_times = None if timestamps is None else _pick(timestamps, rows)
+            # length_hint is len, but 0 for None.
+            sizes = map(add, map(length_hint, own_values), map(length_hint, own_keys))
+            ends = [0, *accumulate(map(add, sizes, repeat(_RECORD_OVERHEAD_BYTES)))]
+            start = 0
+            while start < len(rows):
+                stop = max(bisect_right(ends, ends[start] + limit) - 1, start + 1)
+                yield Batch(
+                    Partition(topic, number),
+                    own_values[start:stop],
+                    own_keys[start:stop],
+                    own_times and own_times[start:stop],
+                    ends[stop] - ends[start],
+                    limit,
+                )
+                start = stop
+
+
+def _pick(column: Sequence[Cell], rows: Sequence[int]) -> Sequence[Cell]:
+    return column if len(rows) == len(column) else [column[row] for row in rows]
