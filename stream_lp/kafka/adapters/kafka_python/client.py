@@ -50,7 +50,16 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
 
     async def _build_transport(self, node: Any, timeout_at: float) -> Any:
         # The TLS handshake has no timeout of its own.
-        return await self._by(timeout_at, super()._build_transport, node, timeout_at)
+        transport = await self._by(timeout_at, super()._build_transport, node, timeout_at)
+        receive = transport._sock_recv
+
+        def keep_last_words() -> tuple[bytes, Exception | None]:
+            # A broker refuses a login and hangs up; read together, the refusal would be dropped.
+            data, error = receive()
+            return data, None if data else error
+
+        transport._sock_recv = keep_last_words
+        return transport
 
     async def _connect(self, node: Any, conn: Any, **kwargs: Any) -> None:
         conn.init_future.add_callback(lambda _: self._blame.connected())

@@ -1,0 +1,128 @@
+"""Secured listeners of the real broker, and the messages for each way of failing to get in."""
+
+import logging
+import time
+import traceback
+from dataclasses import replace
+
+import pytest
+
+from stream_lp.errors import SettingsError
+from stream_lp.kafka import connect, errors
+from stream_lp.kafka.settings import KafkaSettings
+from tests.broker.process import free_ports
+from tests.broker.security import KEY_PASSWORD, PASSWORD, USER
+from tests.kafka.waiting import eventually, values_in
+
+LOGIN = {"sasl_username": USER, "sasl_password": PASSWORD}
+TRUST = {"ssl_ca_file": "ca.pem"}
+IDENTITY = {
+    "ssl_cert_file": "client.pem",
+    "ssl_key_file": "client.key",
+    "ssl_key_password": KEY_PASSWORD,
+}
+WRONG = "wrong-but-secret"
+
+
+@pytest.fixture
+def settings_for(broker, kafka_client):
+    def settings_for(listener, given):
+        files = {key: broker.folder / name for key, name in given.items() if key.endswith("_file")}
+        address = broker.addresses[listener]
+        return KafkaSettings(bootstrap_servers=address, kafka_client=kafka_client, **given | files)
+
+    return settings_for
+
+
+@pytest.fixture
+def assert_no_secret(caplog, capfd):
+    caplog.set_level(logging.DEBUG)
+
+    def check(*texts):
+        shown = "".join([caplog.text, *capfd.readouterr(), *texts])
+        assert not [secret for secret in (PASSWORD, KEY_PASSWORD, WRONG) if secret in shown]
+
+    return check
+
+
+@pytest.mark.parametrize(
+    ("listener", "given"),
+    [
+        ("TLS", TRUST),
+        ("MTLS", TRUST | IDENTITY),
+        ("SASL", LOGIN | {"security_protocol": "SASL_PLAINTEXT"}),
+        ("SASLTLS", TRUST | LOGIN | {"sasl_mechanism": "SCRAM-SHA-256"}),
+        ("SASLTLS", TRUST | LOGIN | {"sasl_mechanism": "scram-sha-512"}),
+    ],
+)
+def test_records_pass_through(settings_for, topic_name, assert_no_secret, listener, given):
+    settings = settings_for(listener, given)
+    with connect(settings) as cluster, cluster.transactional_writer(topic_name) as writer:
+        (only,) = cluster.create_topic(topic_name, 1).partitions
+        writer.send(topic_name, [b"hello"])
+        writer.commit()
+        eventually(lambda: values_in(cluster, only) == [b"hello"])
+    assert_no_secret(repr(settings))
+
+
+@pytest.mark.parametrize(
+    ("listener", "given", "kind", "words"),
+    [
+        ("SASLTLS", TRUST | LOGIN | {"sasl_password": WRONG}, errors.AuthenticationError, USER),
+        (
+            "SASLTLS",
+            TRUST | LOGIN | {"sasl_password": WRONG, "sasl_mechanism": "scram-sha-512"},
+            errors.AuthenticationError,
+            "sasl_password",
+        ),
+        ("TLS", {"ssl_ca_file": "other-ca.pem"}, errors.CertificateError, "not trusted"),
+        ("SASLTLS", LOGIN, errors.CertificateError, "not trusted"),
+        ("MTLS", TRUST, errors.CertificateError, "wants a client certificate"),
+        ("MTLS", TRUST | IDENTITY | {"ssl_key_password": WRONG}, errors.CertificateError, "load"),
+        ("MTLS", TRUST | IDENTITY | {"ssl_key_password": None}, errors.CertificateError, "load"),
+        ("TLS", {"ssl_ca_file": "broker.log"}, errors.CertificateError, "PEM"),
+    ],
+)
+def test_a_refusal_names_its_cause(settings_for, assert_no_secret, listener, given, kind, words):
+    with pytest.raises(kind, match=words) as refusal:
+        connect(settings_for(listener, given))
+    assert_no_secret(*traceback.format_exception_only(refusal.value))
+
+
+def test_the_host_name_is_checked(settings_for):
+    settings = settings_for("TLS", TRUST)
+    by_name = settings.bootstrap_servers.replace("127.0.0.1", "localhost")
+    with pytest.raises(errors.CertificateError, match="not trusted for that host"):
+        connect(replace(settings, bootstrap_servers=by_name))
+
+
+def test_no_broker_is_reported_with_its_address(kafka_client):
+    address = f"127.0.0.1:{free_ports(1)[0]}"
+    started = time.monotonic()
+    with pytest.raises(errors.UnreachableError, match=f"(?i){address}.*refused"):
+        connect(KafkaSettings(bootstrap_servers=address, kafka_client=kafka_client), timeout=1)
+    assert time.monotonic() - started < 10
+
+
+@pytest.mark.parametrize(("listener", "given"), [("TLS", {}), ("PLAINTEXT", TRUST)])
+def test_another_protocol_is_suspected(settings_for, listener, given):
+    with pytest.raises(errors.UnreachableError, match="security_protocol"):
+        connect(settings_for(listener, given), timeout=0.5)
+
+
+def test_client_options_reach_the_client(settings_for, kafka_client):
+    settings = settings_for("TLS", TRUST)
+    unchecked = {
+        "kafka-python": "ssl_check_hostname=False",
+        "confluent": "ssl.endpoint.identification.algorithm=none",
+    }
+    by_name = settings.bootstrap_servers.replace("127.0.0.1", "localhost")
+    options = (unchecked[kafka_client], "client.id = 007")
+    connect(replace(settings, bootstrap_servers=by_name, kafka_options=options)).close()
+
+
+@pytest.mark.parametrize("key", ["no.such.password", "isolation.level", "enable_auto_commit"])
+def test_unknown_and_unsafe_options_are_refused(kafka_settings, key):
+    with pytest.raises(SettingsError, match=key) as refusal:
+        connect(replace(kafka_settings, kafka_options=(f"{key}={WRONG}",)))
+    assert WRONG not in str(refusal.value)
