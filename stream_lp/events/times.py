@@ -1,6 +1,6 @@
 """Times as users give them, to milliseconds since the epoch and back.
 
-`_one` defines what a value means. Everything else does the same for a whole column at once, so
+`read_time` defines what a value means. Everything else does the same for a whole column at once, so
 a value's meaning never depends on its neighbours. Finer parts than a millisecond round down.
 """
 
@@ -61,7 +61,7 @@ def to_millis(values: Any, unit: TimeUnit = "auto") -> Millis:
 
 def instant_ms(value: object, unit: TimeUnit = "auto") -> int:
     """Convert one time."""
-    ms = _one(value, unit)
+    ms = read_time(value, unit)
     if ms == NO_TIME:
         raise InputError(f"the time {time_problem(value)}")
     return ms
@@ -94,12 +94,13 @@ def try_millis(column: arrow.Column, unit: TimeUnit) -> Millis:
         return _from_list(column, unit) if isinstance(column, list) else _from_arrow(column, unit)
     except (_MixedError, pa.ArrowInvalid, struct.error, OverflowError, UnicodeError):
         if len(column) <= _PIECE:
-            return np.array([_one(value, unit) for value in _listed(column)], np.int64)
+            return np.array([read_time(value, unit) for value in _listed(column)], np.int64)
     starts = range(0, len(column), _PIECE)
     return np.concatenate([try_millis(column[start : start + _PIECE], unit) for start in starts])
 
 
-def _one(value: object, unit: TimeUnit) -> int:
+def read_time(value: object, unit: TimeUnit) -> int:
+    """Convert one value, to `NO_TIME` if it is no time."""
     if isinstance(value, str):
         value = _parse(value.strip())
     if isinstance(value, bool | np.timedelta64):

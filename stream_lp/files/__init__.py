@@ -1,0 +1,1 @@
+"""Files of events, as people publish, export and type them."""

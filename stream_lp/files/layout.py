@@ -1,0 +1,169 @@
+"""Where the events stand in a text table, judged by its first lines.
+
+A header is found by its names. Without one, the ids are the first two columns and the time is
+the one later column that looks like it. Where that leaves doubt, the user is asked.
+"""
+
+import csv
+import re
+from dataclasses import dataclass
+from itertools import islice
+from statistics import median_low, mode
+
+from stream_lp.errors import InputError
+from stream_lp.events.settings import InputSettings
+from stream_lp.events.shown import shown
+from stream_lp.events.times import NO_TIME, read_time
+from stream_lp.files.names import ROLES, distinct, find_columns, match_columns
+
+COMMENT_MARKS = ("#", "%")
+#: Stands for any run of spaces and tabs.
+SPACES = " "
+
+_SEPARATORS = ("\t", ",", ";", "|", SPACES)
+_SAMPLE_LINES = 100
+_SAMPLE_COLUMNS = 20
+# Smaller numbers, up to March 1973 in seconds, are as likely to be weights or ratings.
+_CALENDAR_MS = 10**11
+COMMENT = re.compile(r"[#%]+(\s|$)")
+_SPACED_NUMBERS = re.compile(r"[\d.\t-]* [\d. \t-]*")
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    width: int
+    #: The positions of src, dst and ts, and what messages call them.
+    columns: list[int]
+    names: list[str]
+    #: The lines above the first row of data.
+    preamble: int
+
+
+@dataclass(frozen=True)
+class _Line:
+    index: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+    @property
+    def is_event(self) -> bool:
+        return self.filled >= 3 and any(ms != NO_TIME for ms in _times(self.cells))
+
+
+def find_layout(text: str, settings: InputSettings) -> Layout | None:
+    """None if the text holds nothing but comments and empty lines."""
+    lines = text.split("\n")
+    content = (at for at, line in enumerate(lines) if line.strip() and not COMMENT.match(line))
+    sample = {at: lines[at] for at in islice(content, _SAMPLE_LINES)}
+    if not sample:
+        return None
+    separator = _separator(list(sample.values()))
+    rows = [_Line(at, _split(line, separator)) for at, line in sample.items()]
+    first = next((row for row in rows if row.is_event), rows[-1])
+
+    # A header may be commented out, and may itself hold a number.
+    above = range(max(rows[0].index - _SAMPLE_LINES, 0), first.index + 1)
+    headers = [_Line(at, _split(lines[at].lstrip("#% "), separator)) for at in above]
+    doubt = None
+    for header in reversed([header for header in headers if header.filled >= 2]):
+        commented = header.index not in sample
+        if commented and len(header.cells) != len(first.cells):
+            continue
+        matches = match_columns(header.cells, settings)
+        by_name = zip(matches, settings.fields, strict=True)
+        named = sum(bool(found) and not field.isdigit() for found, field in by_name)
+        if (header.is_event or commented) and named < 3:
+            continue
+        try:
+            columns = find_columns(header.cells, settings)
+        except InputError as error:
+            if named or (not commented and len(header.cells) == len(first.cells) > 3):
+                doubt = doubt or InputError(f"in the header on line {header.index + 1}, {error}")
+            continue
+        names = [header.cells[column] for column in columns]
+        return Layout(separator, len(header.cells), columns, names, header.index + 1)
+    if doubt:
+        raise doubt
+
+    # A title has one cell. Anything wider is taken for a row, so that a bad one is reported.
+    start = next((row for row in rows if row.filled >= 2), first)
+    events = [row.cells for row in rows if row.is_event] or [start.cells]
+    width = mode(map(len, events))
+    if width < 3:
+        raise InputError(
+            f"line {start.index + 1} is {shown(lines[start.index])}, but a row needs two ids and "
+            "a time, parted by commas, tabs, semicolons, bars or spaces"
+        )
+    columns = _unnamed_columns([cells for cells in events if len(cells) == width], settings)
+    names = [f"{role} (column {at + 1})" for role, at in zip(ROLES, columns, strict=True)]
+    return Layout(separator, width, columns, names, start.index)
+
+
+def _separator(lines: list[str]) -> str:
+    if all(_SPACED_NUMBERS.fullmatch(line) for line in lines):
+        return SPACES  # some of KONECT's files mix spaces and tabs
+    rows = {mark: [_Line(0, _split(line, mark)) for line in lines[:20]] for mark in _SEPARATORS}
+    votes = {mark: sum(row.is_event for row in rows[mark]) for mark in _SEPARATORS}
+    if not any(votes.values()):
+        votes = {mark: sum(row.filled >= 2 for row in rows[mark]) for mark in _SEPARATORS}
+    # Spaces come last, since they also stand in titles, names and dates.
+    return next(mark for mark in _SEPARATORS if 2 * votes[mark] >= max(votes.values()))
+
+
+def _split(line: str, separator: str) -> list[str]:
+    line = line[: csv.field_size_limit()]
+    if separator == SPACES:
+        line = line.replace("\t", SPACES).strip()
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    return [cell.strip() for cell in cells]
+
+
+def _times(cells: list[str]) -> list[int]:
+    return [read_time(cell, "auto") for cell in cells]
+
+
+def _unnamed_columns(rows: list[list[str]], settings: InputSettings) -> list[int]:
+    width = len(rows[0])
+    given: list[int | None] = []
+    for role, field in zip(ROLES, settings.fields, strict=True):
+        if field != role and field not in map(str, range(1, width + 1)):
+            raise InputError(
+                f"no header names a column {field!r}; the first row is {shown(rows[0])}. "
+                f"Give --{role}-field a name from the header, or a column number from 1 to {width}"
+            )
+        given.append(None if field == role else int(field) - 1)
+
+    free = [column for column in range(width) if column not in given]
+    src, dst = (free.pop(0) if column is None else column for column in given[:2])
+    ts = _time_column(rows, free, [src, dst]) if given[2] is None else given[2]
+    return distinct([src, dst, ts])
+
+
+def _time_column(rows: list[list[str]], free: list[int], ids: list[int]) -> int:
+    times = {at: _times([cells[at] for cells in rows]) for at in [*ids, *free[:_SAMPLE_COLUMNS]]}
+    times = {at: [ms for ms in column if ms != NO_TIME] for at, column in times.items()}
+    timed = [at for at in times if 2 * len(times[at]) > len(rows)]
+    dated = [at for at in timed if abs(median_low(times[at])) >= _CALENDAR_MS]
+
+    candidates = [at for at in free if at in dated]
+    if not candidates and len(dated) == 1:
+        candidates = [*dated, *free]  # a time in front, or long numbers as ids?
+    elif not candidates:
+        candidates = [at for at in free if at in timed] or free
+        rising = [at for at in candidates if at in timed and _rises(times[at])]
+        candidates = rising or candidates
+    if len(candidates) > 1:
+        raise InputError(
+            f"there is no header, and the time could be in column "
+            f"{' or '.join(str(at + 1) for at in candidates[:_SAMPLE_COLUMNS])} of "
+            f"{shown(rows[0])}; say which, as in --ts-field {candidates[-1] + 1}"
+        )
+    return candidates[0]
+
+
+def _rises(times: list[int]) -> bool:
+    return times == sorted(times) and times[0] < times[-1]

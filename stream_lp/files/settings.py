@@ -1,0 +1,23 @@
+"""How a file is read, beyond which fields hold an event."""
+
+from dataclasses import dataclass
+
+from stream_lp.settings import require, setting
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileSettings:
+    """Reading the file."""
+
+    skip_bad_rows: bool = setting(
+        False, help="Leave out rows that are not events and count them, rather than stop."
+    )
+    encoding: str = setting(
+        "utf-8", help="Encoding of a text file, such as utf-16 or cp1252.", metavar="NAME"
+    )
+
+    def __post_init__(self) -> None:
+        try:
+            "a".encode(self.encoding)
+        except LookupError:
+            require(False, "encoding", self.encoding, "a name such as utf-8, utf-16 or cp1252")
