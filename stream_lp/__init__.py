@@ -1,1 +1,28 @@
-"""Streaming link prediction from timed interactions."""
+"""Streaming link prediction from timed interactions. Start at `LinkPredictor`."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from stream_lp.errors import InputError, SettingsError, StateError, StreamLPError
+
+if TYPE_CHECKING:
+    from stream_lp.predictor import LinkPredictor
+    from stream_lp.results import Pair, Prediction, Update
+
+__all__ = [
+    "InputError",
+    "LinkPredictor",
+    "Pair",
+    "Prediction",
+    "SettingsError",
+    "StateError",
+    "StreamLPError",
+    "Update",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # The engine takes most of a second to import, which `stream-lp --help` should not pay.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module("stream_lp.predictor"), name)

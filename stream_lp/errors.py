@@ -15,3 +15,7 @@ class InputError(StreamLPError, ValueError):
 
 class StateError(StreamLPError):
     """Saved state is damaged, or does not fit the settings or the input."""
+
+
+class DamagedSnapshotError(StateError):
+    """A snapshot is not as it was written. An older one, or the input, can replace it."""

@@ -6,9 +6,10 @@ once. Modules that declare settings import nothing heavy, which keeps `--help` q
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import MISSING, dataclass, field, fields
 from numbers import Integral, Real
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, TypedDict, get_args, get_origin
 
 from stream_lp.errors import SettingsError
 from stream_lp.events.duration import parse_window
@@ -18,6 +19,20 @@ Beta = Literal["log", "constant", "linear", "exponential"]
 Exclude = Literal["last-frame", "ever", "none"]
 FirstFrame = Literal["counted", "silent"]
 TimeUnit = Literal["auto", "s", "ms", "us", "ns"]
+TIME_UNITS = get_args(TimeUnit)
+
+#: The settings that are built into a saved state. The others only decide how it is scored.
+STATE_SETTINGS = (
+    "window",
+    "horizon",
+    "exclude",
+    "innovative",
+    "conservative",
+    "regressive",
+    "beta",
+    "half_life",
+    "first_frame",
+)
 
 MAX_TOP_K = 10_000
 MAX_REWARD = 1e12
@@ -41,6 +56,22 @@ def require_choices(settings: Any) -> None:
         if get_origin(declared.type) is Literal:
             value, choices = getattr(settings, declared.name), get_args(declared.type)
             require(value in choices, declared.name, value, f"one of {', '.join(choices)}")
+
+
+class ModelOptions(TypedDict, total=False):
+    """The optional fields of `ModelSettings`, for type checkers to see as keyword arguments."""
+
+    scorers: Sequence[str]
+    top_k: int
+    exclude: Exclude
+    horizon: int | None
+    innovative: float
+    conservative: float
+    regressive: float
+    alpha: float
+    beta: Beta
+    half_life: float
+    first_frame: FirstFrame
 
 
 @dataclass(frozen=True, kw_only=True)

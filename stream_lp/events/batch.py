@@ -8,6 +8,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from stream_lp.events import arrow
+
 
 @dataclass(frozen=True, slots=True)
 class EventBatch:
@@ -25,12 +27,13 @@ class EventBatch:
         if isinstance(rows, slice):
             return type(self)(self.src[rows], self.dst[rows], self.ts[rows])
         positions = np.flatnonzero(rows) if rows.dtype == np.bool_ else rows
-        return type(self)(self.src.take(positions), self.dst.take(positions), self.ts[positions])
+        taken = arrow.from_numpy(positions)
+        return type(self)(self.src.take(taken), self.dst.take(taken), self.ts[positions])
 
     @classmethod
     def concat(cls, batches: Sequence["EventBatch"]) -> Self:
         """All the batches' events, in order."""
-        no_ids = pa.array([], pa.large_string())
+        no_ids = pa.nulls(0, arrow.TEXT)
         return cls(
             pa.concat_arrays([no_ids, *(batch.src for batch in batches)]),
             pa.concat_arrays([no_ids, *(batch.dst for batch in batches)]),

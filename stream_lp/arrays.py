@@ -1,0 +1,31 @@
+"""Names for the arrays that kernels share, and the one way in which they grow."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Bytes: TypeAlias = NDArray[np.uint8]
+Floats: TypeAlias = NDArray[np.float64]
+Hashes: TypeAlias = NDArray[np.uint64]
+Integers: TypeAlias = NDArray[np.int64]
+#: Node numbers. They are unsigned, which spares each look-up a check for a negative index.
+Nodes: TypeAlias = NDArray[np.uint32]
+#: A structured array. Kernels read its rows' fields as attributes, which no type can express.
+Records: TypeAlias = Any
+Record: TypeAlias = Any
+
+
+def record(**fields: type) -> np.dtype[Any]:
+    """The dtype of a row whose fields are used together, and so share a cache line."""
+    return np.dtype(list(fields.items()), align=True)
+
+
+def grown(array: NDArray[Any], length: int) -> NDArray[Any]:
+    """The array itself if it has `length` rows, else a longer copy that ends in zeros."""
+    if length <= len(array):
+        return array
+    longer = np.zeros((length + length // 2, *array.shape[1:]), array.dtype)
+    # As bytes, since numpy copies structured rows field by field.
+    longer[: len(array)].view(np.uint8)[:] = array.view(np.uint8)
+    return longer

@@ -1,0 +1,1 @@
+"""The nodes, their linked pairs, and what closing frames does to them."""

@@ -1,0 +1,126 @@
+"""Where linked pairs are stored.
+
+Each node owns a segment of four shared columns, with a slot for each neighbour, so a pair stands
+twice, with equal values, and costs 56 bytes. The first `degree` slots are in the graph. Those up
+to `size` have passed the horizon, and are kept only so that they can be excluded. Slots are in no
+order. A segment that outgrows its `room` moves to the end of the columns, and the gaps close when
+the columns next fill up.
+"""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_lp.arrays import Floats, Integers, Nodes, Record, Records, grown, record
+from stream_lp.jit import kernel, slicer, subroutine
+
+NODE = record(
+    start=np.int64,
+    degree=np.int32,
+    size=np.int32,
+    room=np.int32,
+    # Working counter while events are grouped by node; otherwise zero.
+    events=np.int32,
+    # Over the node's pairs in the graph:
+    oldest_time=np.float64,
+    newest_time=np.float64,
+    largest_total=np.float64,
+    oldest_frame=np.int64,
+)
+
+
+class Slots(NamedTuple):
+    """The columns. Times are whole milliseconds, as floats so that one kernel sums either value."""
+
+    neighbour: Nodes
+    total: Floats
+    time: Floats
+    frame: Integers
+
+    @classmethod
+    def empty(cls, length: int) -> Self:
+        kinds = np.uint32, np.float64, np.float64, np.int64
+        return cls._make(np.empty(length, kind) for kind in kinds)
+
+
+class Adjacency:
+    """The nodes' segments and the columns that hold them."""
+
+    def __init__(self) -> None:
+        self.nodes: Records = np.zeros(64, NODE)
+        self.slots = Slots.empty(0)
+        #: The first slot that no segment has ever held.
+        self.end = 0
+
+    def reserve_nodes(self, limit: int) -> None:
+        self.nodes = grown(self.nodes, limit)
+
+    def reserve_slots(self, count: int) -> None:
+        """Make sure that `count` slots are free at the end of the columns."""
+        if self.end + count <= len(self.slots.neighbour):
+            return
+        sizes = self.nodes["size"].astype(np.int64)
+        rooms = np.minimum(self.nodes["room"], sizes + sizes // 4)
+        starts = np.cumsum(rooms) - rooms
+        self.end = int(rooms.sum())
+        # One column at a time, so that memory never holds two graphs. Unused slots cost none.
+        for name in Slots._fields:
+            column = self.packed(name, starts, self.end + self.end // 2 + count + 1024)
+            self.slots = self.slots._replace(**{name: column})
+        self.nodes["start"], self.nodes["room"] = starts, rooms
+
+    def packed(self, name: str, starts: Integers, length: int) -> NDArray[Any]:
+        """A copy of a column, with each node's segment moved to its place in `starts`."""
+        column = getattr(self.slots, name)
+        copy = np.empty(length, column.dtype)
+        words = column.itemsize // 4
+        _pack(self.nodes, starts, words, column.view(np.uint32), copy.view(np.uint32))
+        return copy
+
+    def links(self, node: int) -> slice:
+        """The slots of a node's pairs in the graph."""
+        start = int(self.nodes["start"][node])
+        return slice(start, start + int(self.nodes["degree"][node]))
+
+
+@slicer
+def neighbours(nodes: Records, slots: Slots, node: int) -> Nodes:
+    """A node's neighbours in the graph."""
+    segment = nodes[node]
+    return slots.neighbour[segment.start : segment.start + segment.degree]
+
+
+@subroutine
+def room_for(size: int) -> int:
+    """The room that a moved segment gets. The spare third makes moves cost O(1) a slot."""
+    return size + size // 3 + 1
+
+
+@subroutine
+def move_segment(slots: Slots, segment: Record, start: int) -> None:
+    """Move a segment to free slots."""
+    for offset in range(segment.size):
+        source, target = np.uint64(segment.start + offset), np.uint64(start + offset)
+        slots.neighbour[target] = slots.neighbour[source]
+        slots.total[target] = slots.total[source]
+        slots.time[target] = slots.time[source]
+        slots.frame[target] = slots.frame[source]
+    segment.start = start
+
+
+@subroutine
+def swap_slots(slots: Slots, a: int, b: int) -> None:
+    slots.neighbour[a], slots.neighbour[b] = slots.neighbour[b], slots.neighbour[a]
+    slots.total[a], slots.total[b] = slots.total[b], slots.total[a]
+    slots.time[a], slots.time[b] = slots.time[b], slots.time[a]
+    slots.frame[a], slots.frame[b] = slots.frame[b], slots.frame[a]
+
+
+@kernel
+def _pack(nodes: Records, starts: Integers, words: int, column: Nodes, copy: Nodes) -> None:
+    for node in range(len(starts)):
+        source = column[nodes[node].start * words :]
+        target = copy[starts[node] * words :]
+        for word in range(nodes[node].size * words):
+            target[word] = source[word]

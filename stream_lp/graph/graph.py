@@ -1,0 +1,140 @@
+"""The graph of closed frames.
+
+It holds one running total, one latest time and one last frame for each linked pair. Both scores
+follow from these, so nothing is stored for candidate pairs.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_lp.arrays import Nodes, grown
+from stream_lp.graph import closing
+from stream_lp.graph.adjacency import Adjacency
+from stream_lp.graph.closing import Changes
+from stream_lp.graph.rewards import Rewards
+from stream_lp.graph.waiting import Events
+from stream_lp.settings import ModelSettings
+
+_NO_HORIZON = 1 << 62
+
+
+class Kinds(NamedTuple):
+    """How many pairs started, went on, stopped and passed the horizon."""
+
+    innovative: int = 0
+    conservative: int = 0
+    regressive: int = 0
+    expired: int = 0
+
+
+class Graph:
+    """Linked pairs as of the last closed frame."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        self.adjacency = Adjacency()
+        self.rewards = Rewards.of(settings)
+        self.frame = 0
+        self.node_count = 0
+        self.pair_count = 0
+        self.oldest_time = math.inf
+        self.newest_time = -math.inf
+        self._horizon = settings.horizon or _NO_HORIZON
+        self._keeps_expired = settings.exclude == "ever"
+        self._time_sum = 0
+        # A node that has the oldest time, and one that has the newest.
+        self._oldest_node = self._newest_node = 0
+        self._active: Nodes = np.empty(0, np.uint32)
+        self._offsets = np.zeros(0, np.int32)
+
+    @property
+    def mean_edge_weight(self) -> float:
+        """The mean of LCF's weights; 0 for an empty graph."""
+        if not self.pair_count:
+            return 0.0
+        span = int(self.newest_time - self.oldest_time)
+        above_oldest = self._time_sum - self.pair_count * int(self.oldest_time)
+        return above_oldest / (self.pair_count * span) if span else 1.0
+
+    def reserve(self, limit: int) -> None:
+        """Make room for nodes with numbers below `limit`."""
+        self.adjacency.reserve_nodes(limit)
+        self._offsets = grown(self._offsets, limit)
+
+    def close(self, events: Events, numbering: int, through: int) -> tuple[Changes, Kinds]:
+        """Close every frame up to number `through`, given their events in frame order.
+
+        An event's frame number is its `frame` plus `numbering`.
+        """
+        adjacency, nodes = self.adjacency, self.adjacency.nodes
+        rewards = self.rewards.at(through)
+        halvings, self.rewards = rewards.halvings - self.rewards.halvings, rewards
+        if halvings:
+            totals = adjacency.slots.total[: adjacency.end]
+            with np.errstate(all="ignore"):  # Free slots hold anything.
+                np.ldexp(totals, -min(halvings, 2000), out=totals)
+
+        due = self._due(through)
+        contacts = np.empty(2 * len(events.src), closing.CONTACT)
+        visits = np.empty(min(len(contacts) + len(due), len(nodes)), closing.VISIT)
+        visited, bound = closing.group_by_node(nodes, events, due, numbering, visits, contacts)
+        adjacency.reserve_slots(bound)
+        changes = Changes(visits[:visited], np.empty(bound, closing.CHANGE), self._offsets)
+        frames = closing.Closing(self.frame, through, self._horizon, self._keeps_expired)
+        tally = np.zeros(1, closing.TALLY)
+        adjacency.end, oldest, newest = closing.close_frames(
+            nodes, adjacency.slots, adjacency.end, contacts, changes, frames, rewards, tally,
+        )  # fmt: skip
+        if halvings:
+            closing.summarize_all(nodes, adjacency.slots, rewards)
+
+        *kinds, links, linked_nodes, time_high, time_low = tally.item(0)
+        self.frame = through
+        self.node_count += linked_nodes
+        self.pair_count += links // 2
+        self._time_sum += ((time_high << closing.TIME_LOW_BITS) + time_low) // 2
+        self._active = changes.visits["node"][changes.visits["active"]]
+        if visited:
+            self._track_extremes(oldest, newest)
+        return changes, Kinds(*(count // 2 for count in kinds))
+
+    def adopt(self, adjacency: Adjacency, frame: int) -> None:
+        """Become the graph that an adjacency of packed segments held after `frame`."""
+        self.adjacency, self.frame, self.rewards = adjacency, frame, self.rewards.at(frame)
+        nodes, slots = adjacency.nodes, adjacency.slots
+        self.reserve(len(nodes))
+        closing.summarize_all(nodes, slots, self.rewards)
+        self.node_count = int(np.count_nonzero(nodes["degree"]))
+        self.pair_count = int(nodes["degree"].sum()) // 2
+        high, low = np.divmod(slots.time.astype(np.int64), 1 << closing.TIME_LOW_BITS)
+        self._time_sum = ((int(high.sum()) << closing.TIME_LOW_BITS) + int(low.sum())) // 2
+        self._active = np.unique(slots.neighbour[slots.frame == frame])
+        self._find_extremes()
+
+    def _due(self, through: int) -> Nodes:
+        """The nodes that change even without an event: a pair of theirs stops or expires."""
+        if through <= self._horizon:
+            return self._active
+        nodes = self.adjacency.nodes
+        expiring = (nodes["oldest_frame"] <= through - self._horizon) & (nodes["degree"] > 0)
+        return np.concatenate([self._active, np.flatnonzero(expiring).astype(np.uint32)])
+
+    def _track_extremes(self, oldest_visited: int, newest_visited: int) -> None:
+        oldest, newest = self.adjacency.nodes["oldest_time"], self.adjacency.nodes["newest_time"]
+        if oldest.item(oldest_visited) <= self.oldest_time:
+            self._oldest_node, self.oldest_time = oldest_visited, oldest.item(oldest_visited)
+        if newest.item(newest_visited) >= self.newest_time:
+            self._newest_node, self.newest_time = newest_visited, newest.item(newest_visited)
+        held = oldest.item(self._oldest_node), newest.item(self._newest_node)
+        if held != (self.oldest_time, self.newest_time):
+            self._find_extremes()
+
+    def _find_extremes(self) -> None:
+        nodes = self.adjacency.nodes
+        linked = nodes["degree"] > 0
+        oldest = np.where(linked, nodes["oldest_time"], math.inf)
+        newest = np.where(linked, nodes["newest_time"], -math.inf)
+        self._oldest_node, self._newest_node = int(oldest.argmin()), int(newest.argmax())
+        self.oldest_time = oldest.item(self._oldest_node)
+        self.newest_time = newest.item(self._newest_node)

@@ -1,0 +1,102 @@
+"""Events whose frames have not been applied yet, at 24 bytes each."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from sortedcontainers import SortedKeyList
+
+from stream_lp.arrays import Integers, Nodes
+
+# Applying an event takes working memory, so a backlog is handed over in parts of about this size.
+PART_EVENTS = 1 << 22
+
+
+class Events(NamedTuple):
+    """Events between numbered nodes. A late event's `frame` is later than its `time`."""
+
+    src: Nodes
+    dst: Nodes
+    time: Integers
+    frame: Integers
+
+    def select(self, rows: slice | np.ndarray) -> "Events":
+        return Events(self.src[rows], self.dst[rows], self.time[rows], self.frame[rows])
+
+    def in_frame_order(self) -> "Events":
+        if (self.frame[1:] >= self.frame[:-1]).all():
+            return self
+        return self.select(np.argsort(self.frame))
+
+
+NO_EVENTS = Events._make(np.empty(0, kind) for kind in (np.uint32, np.uint32, np.int64, np.int64))
+
+
+class WaitingEvents:
+    """Runs of events, each in frame order, so that taking a frame never reads a later one."""
+
+    def __init__(self) -> None:
+        self._runs: SortedKeyList[Events, int] = SortedKeyList(key=lambda run: run.frame.item(0))
+        self._count = 0
+
+    def __len__(self) -> int:
+        return self._count
+
+    def first_frame(self, after: int | None = None) -> int | None:
+        """The earliest frame with an event, of all or of those after a given one."""
+        if after is None:
+            return self._runs[0].frame.item(0) if self._runs else None
+        later = (run.frame[run.frame.searchsorted(after, "right") :] for run in self._runs)
+        return min((frames.item(0) for frames in later if len(frames)), default=None)
+
+    def last_frame(self) -> int | None:
+        """The latest frame with an event."""
+        return max((run.frame.item(-1) for run in self._runs), default=None)
+
+    def add(self, events: Events) -> None:
+        if len(events.frame):
+            self._runs.add(events.in_frame_order())
+            self._count += len(events.frame)
+
+    def mark_nodes(self, marks: NDArray[np.bool_]) -> None:
+        """Set the mark of every node that has a waiting event."""
+        for run in self._runs:
+            marks[run.src] = marks[run.dst] = True
+
+    def peek(self) -> Events:
+        """A copy of every waiting event."""
+        return _joined([NO_EVENTS, NO_EVENTS, *self._runs])
+
+    def take(self, through: int) -> Iterator[tuple[Events, int]]:
+        """Remove the events up to a frame. Each part comes with the last frame that it covers."""
+        while True:
+            last = through if self._count <= PART_EVENTS else self._end_of_part(through)
+            yield self._take_all(last), last
+            if last == through:
+                return
+
+    def _end_of_part(self, through: int) -> int:
+        stride = 1024
+        due = (run.frame[: run.frame.searchsorted(through, "right")] for run in self._runs)
+        sample = np.sort(np.concatenate([frames[stride - 1 :: stride] for frames in due]))
+        beyond = sample[PART_EVENTS // stride :]
+        return beyond.item(0) if len(beyond) else through
+
+    def _take_all(self, through: int) -> Events:
+        taken = []
+        while self._runs and self._runs[0].frame.item(0) <= through:
+            run = self._runs.pop(0)
+            if run.frame.item(-1) > through:
+                cut = run.frame.searchsorted(through, "right")
+                self._runs.add(run.select(slice(cut, None)))
+                run = run.select(slice(cut))
+            taken.append(run)
+            self._count -= len(run.frame)
+        return _joined(taken)
+
+
+def _joined(runs: list[Events]) -> Events:
+    if len(runs) <= 1:
+        return runs[0] if runs else NO_EVENTS
+    return Events(*map(np.concatenate, zip(*runs, strict=True))).in_frame_order()

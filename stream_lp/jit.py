@@ -1,0 +1,74 @@
+"""How kernels are compiled.
+
+Kernels work on arrays that their callers allocate. That lets them drop numba's reference
+counting, which would cost more than the work in an inner loop, and run without the GIL.
+"""
+
+import hashlib
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls, on first use, and cache it on disk."""
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    # With no writable folder at all, each process compiles for itself.
+    with suppress(RuntimeError):
+        dispatcher._cache = _KernelCache(function)
+    return cast(Function, dispatcher)
+
+
+def subroutine(function: Function) -> Function:
+    """Compile a function that only kernels call, into its callers."""
+    options = {**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True}
+    return cast(Function, numba.njit(**options)(function))
+
+
+def slicer(function: Function) -> Function:
+    """Like `subroutine`, for one that returns a slice, which takes inlining at the source."""
+    return cast(Function, numba.njit(inline="always")(function))
+
+
+class _KernelCache(FunctionCache):  # type: ignore[misc]
+    """A cache that any kernel's source outdates.
+
+    Numba's own looks at the kernel's file alone, and would keep an old subroutine from another.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file = IndexDataCacheFile(
+            self.cache_path, self._impl.filename_base, _kernel_sources_digest()
+        )
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        compiled = super().load_overload(signature, context)
+        if compiled is None:
+            _announce_compiling()
+        return compiled
+
+
+@cache
+def _kernel_sources_digest() -> str:
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    return hashlib.sha256(
+        b"".join(text for text in sources if b"stream_lp.jit" in text)
+    ).hexdigest()
+
+
+@cache
+def _announce_compiling() -> None:
+    logging.getLogger("stream_lp").info(
+        "Compiling kernels for this machine. This happens once, and takes about ten seconds."
+    )

@@ -1,0 +1,76 @@
+"""What the predictor returns."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from stream_lp.encoding import Lists
+from stream_lp.errors import SettingsError
+from stream_lp.events.times import format_ms
+from stream_lp.graph.graph import Kinds
+
+
+class Prediction(NamedTuple):
+    """A candidate in a node's list. It is `known` if the pair is in the graph."""
+
+    node: str
+    score: float
+    known: bool
+
+
+class Pair(NamedTuple):
+    """One of the best pairs of the whole graph."""
+
+    node: str
+    other: str
+    score: float
+    known: bool
+
+
+class Intake(NamedTuple):
+    """What became of some events. `accepted` includes the late ones; self-loops are `ignored`."""
+
+    accepted: int
+    late: int
+    ignored: int
+
+
+@dataclass(frozen=True, slots=True)
+class Update:
+    """What one call that closes frames did."""
+
+    #: The number of the last closed frame, or 0, and its end.
+    frame: int
+    as_of_ms: int | None
+    #: How many frames closed, how many events they held, and what those did to pairs.
+    frames: int
+    events: int
+    kinds: Kinds
+    _changed: Mapping[str, pa.LargeStringArray] = field(repr=False)
+    _encode: Callable[[str, bool], Iterator[Lists]] = field(repr=False, compare=False)
+
+    @property
+    def as_of(self) -> str | None:
+        """The end of the last closed frame, in ISO 8601."""
+        return None if self.as_of_ms is None else format_ms(self.as_of_ms)
+
+    def changed(self, scorer: str) -> list[str]:
+        """The nodes whose list has other members, or another order, than before the call."""
+        nodes: list[str] = self._changed[check_scorer(scorer, self._changed)].to_pylist()
+        return nodes
+
+    def lists(self, scorer: str, include_empty: bool = True) -> Iterator[Lists]:
+        """Those nodes' lists, encoded. They must be read before another frame closes."""
+        return self._encode(check_scorer(scorer, self._changed), include_empty)
+
+
+def check_scorer(scorer: str, scorers: Mapping[str, object]) -> str:
+    """Refuse a scorer that the predictor does not keep lists for."""
+    if scorer not in scorers:
+        raise SettingsError(
+            f"scorer is {scorer!r}, but this predictor has only {', '.join(scorers)}; "
+            "name others in `scorers` when you make it"
+        )
+    return scorer

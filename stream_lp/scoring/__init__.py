@@ -1,0 +1,1 @@
+"""The scores, and each node's exact top-k list under them."""

@@ -1,0 +1,90 @@
+"""The two scores, as cases of one formula.
+
+With C the common neighbours of u and v, and x a value that each linked pair has:
+
+    key(u,v) = own * x(u,v) + (gain + gain_per_common * |C|) * S
+    S = sum over z in C of (x(u,z) + x(z,v) - 2 * origin)
+
+Lists are ordered by key. A score is its key times a positive `scale`, which can change in every
+frame and touch no list.
+"""
+
+from typing import NamedTuple
+
+from stream_lp.arrays import Floats
+from stream_lp.graph.graph import Graph
+from stream_lp.graph.rewards import Rewards
+from stream_lp.jit import subroutine
+from stream_lp.settings import ModelSettings
+
+_WHOLE_NUMBERS = Rewards(0.0, 0.0, 0.0, grain=1.0, beta=0, half_life=1.0, counts_first_frame=True)
+
+
+class Formula(NamedTuple):
+    """A score on the graph as it stands."""
+
+    #: x, for each slot.
+    values: Floats
+    #: For each node, a value at least as far from `origin` as any of its own.
+    peaks: Floats
+    own: float
+    gain: float
+    gain_per_common: float
+    origin: float
+    scale: float
+    #: Tells what the values are multiples of.
+    grains: Rewards
+    #: Whether a pair's value changes when it stops interacting.
+    feels_stops: bool
+
+
+def event(graph: Graph, settings: ModelSettings) -> Formula:
+    """The event score of Soares and Prudêncio (2013), equation 9.
+
+        event(u,v) = W(u,v) + alpha * sum over z in C of (W(u,z) + W(z,v))
+
+    W is a pair's running total of rewards.
+    """
+    return Formula(
+        values=graph.adjacency.slots.total,
+        peaks=graph.adjacency.nodes["largest_total"],
+        own=1.0,
+        gain=settings.alpha,
+        gain_per_common=0.0,
+        origin=0.0,
+        scale=graph.rewards.scale(graph.frame),
+        grains=graph.rewards,
+        feels_stops=True,
+    )
+
+
+def lcf(graph: Graph, settings: ModelSettings) -> Formula:
+    """Latest Common Friend, of Jagadishwari and Umadevi (2018).
+
+        lcf(u,v) = |C| * sum over z in C of (w(u,z) + w(z,v))
+
+    w runs from 0 for the pair with the oldest latest event to 1 for the one with the newest.
+    """
+    newest = graph.newest_time if graph.pair_count else 0.0
+    # If all times are equal, an origin just before them makes every weight 1.
+    origin = min(graph.oldest_time, newest - 1)
+    return Formula(
+        values=graph.adjacency.slots.time,
+        peaks=graph.adjacency.nodes["newest_time"],
+        own=0.0,
+        gain=0.0,
+        gain_per_common=1.0,
+        origin=origin,
+        scale=1 / (newest - origin),
+        grains=_WHOLE_NUMBERS,
+        feels_stops=False,
+    )
+
+
+FORMULAS = {"event": event, "lcf": lcf}
+
+
+@subroutine
+def key_of(formula: Formula, common: int, wedge_sum: float) -> float:
+    """The part of a key that comes from common neighbours."""
+    return (formula.gain + formula.gain_per_common * common) * wedge_sum

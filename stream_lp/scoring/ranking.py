@@ -1,0 +1,146 @@
+"""One scorer's exact top-k lists for all nodes.
+
+A node costs 44 bytes and 16 for each place in its list. After `refresh`, every list is what a
+computation from nothing would give, to the bit. What lies below the top k does depend on the
+history, and is never shown.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_lp.arrays import Hashes, Nodes, Records, grown
+from stream_lp.graph.closing import NO_CHANGES, Changes
+from stream_lp.graph.graph import Graph
+from stream_lp.scoring import refresh
+from stream_lp.scoring.formulas import FORMULAS
+from stream_lp.scoring.hubs import HubTable
+from stream_lp.scoring.refresh import NEXT_ROW, QUEUE_LENGTH, Board
+from stream_lp.scoring.topk import TopLists
+from stream_lp.scoring.wedges import CELL, Row, View
+from stream_lp.settings import ModelSettings
+from stream_lp.threads import run_together
+
+# The work, in wedges, that makes up for waking another thread.
+_WEDGES_PER_THREAD = 50_000
+# How many rows must share their hubs to pay for a table.
+_ROWS_PER_TABLE = 8
+
+
+def list_room(top_k: int) -> int:
+    """Places in a list. The spare ones save a row whenever an entry drops out."""
+    return top_k + 4 + top_k // 8
+
+
+class Workbench:
+    """Each thread's working memory, 44 bytes a node, which all scorers share."""
+
+    def __init__(self, threads: int, top_k: int) -> None:
+        self.threads = threads
+        self._room = list_room(top_k)
+        self._tools: dict[int, tuple[Row, HubTable]] = {}
+
+    def tools(self, thread: int, nodes: int) -> tuple[Row, HubTable]:
+        tools = self._tools.get(thread)
+        if tools is None or len(tools[0].cells) < nodes:
+            row = Row(
+                np.zeros(nodes, CELL), np.empty(nodes + 1, np.uint32), np.empty(nodes, np.int64)
+            )
+            tools = self._tools[thread] = row, HubTable.empty(nodes, self._room)
+        return tools
+
+
+class Ranking:
+    """Keeps one scorer's lists in step with a graph."""
+
+    def __init__(self, name: str, settings: ModelSettings, graph: Graph, bench: Workbench) -> None:
+        self.name = name
+        self._settings, self._graph, self._bench = settings, graph, bench
+        self._formula_of = FORMULAS[name]
+        self.formula = self._formula_of(graph, settings)
+        lists = TopLists.empty(0, list_room(settings.top_k))
+        self.board = self._board(lists, np.zeros(0, np.uint64))
+
+    @property
+    def sizes(self) -> NDArray[np.int32]:
+        """Each list's length, spare places included. Nodes beyond the last have no list yet."""
+        sizes: NDArray[np.int32] = self.board.lists.heads["size"]
+        return sizes
+
+    def listed(self, node: int) -> Records:
+        """A node's top k entries."""
+        return self.board.lists.entries[node, : min(self.sizes[node], self.board.k)]
+
+    def refresh(self, ranks: Hashes, changes: Changes | None) -> Nodes:
+        """Follow a closing, or start afresh if `changes` is None. Returns the changed lists."""
+        nodes = self._graph.adjacency.nodes
+        view = View(nodes, self._graph.adjacency.slots, ranks, self._excluded_from())
+        before, self.formula = self.formula, self._formula_of(self._graph, self._settings)
+        if len(self.board.queue) < len(nodes):
+            lists = self.board.lists.with_room_for(len(nodes))
+            self.board = self._board(lists, grown(self.board.signatures, len(nodes)))
+        board = self.board
+
+        rise = self.formula.origin - before.origin
+        if changes is None or rise < 0 or self.formula.grains != before.grains:
+            rows, changes = self._mark_all_stale(), NO_CHANGES
+        else:
+            if rise:
+                refresh.raise_origin(view, board, rise)
+            rows = self._mark_stale(view, changes)
+
+        changed = np.empty(len(nodes) + 1, np.uint32)
+        count = 0
+        # A list that runs short gets its row. If it skipped hubs and is still short, a plain one.
+        for may_skip_hubs in (True, True, False):
+            self._score(view, rows, changes, may_skip_hubs)
+            count = refresh.settle(board, changed, count)
+            rows, changes = board.queue[: board.counters[QUEUE_LENGTH]], NO_CHANGES
+            if not len(rows):
+                break
+        return changed[:count]
+
+    def _board(self, lists: TopLists, signatures: Hashes) -> Board:
+        queue = np.empty(len(lists.heads), np.uint32)
+        counters = np.zeros(refresh.COUNTERS, np.int64)
+        return Board(lists, lists.heads["lock"], signatures, queue, counters, self._settings.top_k)
+
+    def _excluded_from(self) -> int:
+        frame = self._graph.frame
+        return {"ever": 0, "last-frame": frame, "none": frame + 1}[self._settings.exclude]
+
+    def _mark_all_stale(self) -> Nodes:
+        board, degrees = self.board, self._graph.adjacency.nodes["degree"]
+        rows = np.flatnonzero(degrees | self.sizes[: len(degrees)]).astype(np.uint32)
+        board.queue[: len(rows)], board.counters[QUEUE_LENGTH] = rows, len(rows)
+        return rows
+
+    def _mark_stale(self, view: View, changes: Changes) -> Nodes:
+        stops_matter = self.formula.feels_stops or self._settings.exclude == "last-frame"
+        hub_set = self._bench.tools(0, len(view.nodes))[1].wanted
+        refresh.mark_stale(view, self.formula, self.board, changes, stops_matter, hub_set)
+        rows = np.empty(self.board.counters[QUEUE_LENGTH], np.uint32)
+        return rows[: refresh.pick_stale(self.board, rows)]
+
+    def _score(self, view: View, rows: Nodes, changes: Changes, may_skip_hubs: bool) -> None:
+        fingerprints = np.empty(len(rows), np.uint64)
+        hub_set = self._bench.tools(0, len(view.nodes))[1].wanted
+        at_hubs, cost = refresh.fingerprint_rows(view, self.formula, rows, hub_set, fingerprints)
+        sharing = 0
+        if may_skip_hubs and at_hubs >= _ROWS_PER_TABLE:
+            rows, sharing = _shared_hubs_first(rows, fingerprints)
+
+        def score_some(thread: int) -> None:
+            tools = self._bench.tools(thread, len(view.nodes))
+            refresh.score_rows(view, self.formula, self.board, *tools, rows, sharing, changes)
+
+        self.board.counters[NEXT_ROW] = 0
+        run_together(score_some, min(self._bench.threads, 1 + cost // _WEDGES_PER_THREAD))
+
+
+def _shared_hubs_first(rows: Nodes, fingerprints: Hashes) -> tuple[Nodes, int]:
+    """Put the rows that are worth a table first, table by table, and count them."""
+    at_hubs = np.flatnonzero(fingerprints)
+    at_hubs = at_hubs[np.argsort(fingerprints[at_hubs])]
+    sizes = np.unique_counts(fingerprints[at_hubs]).counts
+    sharing = at_hubs[np.repeat(sizes >= _ROWS_PER_TABLE, sizes)]
+    return np.concatenate([rows[sharing], np.delete(rows, sharing)]), len(sharing)

@@ -1,0 +1,120 @@
+"""Short sorted lists with a floor.
+
+Candidates are ordered by key, and equal keys by the lower rank. A list holds *exactly* the
+candidates that are above its floor, in order. It has room for a few more than k, so it is the
+node's top k for as long as it has k entries or no floor, however its entries come and go.
+"""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from stream_lp.arrays import Hashes, Record, Records, grown, record
+from stream_lp.jit import subroutine
+
+#: `detail` is twice the number of common neighbours, plus one if the pair is in the graph.
+ENTRY = record(key=np.float64, node=np.uint32, detail=np.uint32)
+HEAD = record(
+    floor=np.float64,
+    floor_rank=np.uint64,
+    # A one-word Bloom filter of the entries, which spares most looks at them.
+    members=np.uint64,
+    size=np.int32,
+    lock=np.uint16,
+    state=np.uint16,
+)
+
+
+class TopLists(NamedTuple):
+    """One head and one row of entries for each list."""
+
+    heads: Records
+    entries: Records
+
+    @classmethod
+    def empty(cls, count: int, room: int) -> Self:
+        return cls(np.zeros(count, HEAD), np.zeros((count, room), ENTRY))
+
+    def with_room_for(self, count: int) -> Self:
+        return type(self)(grown(self.heads, count), grown(self.entries, count))
+
+
+@subroutine
+def member_bit(node: int) -> np.uint64:
+    return np.uint64(1) << np.uint64(node & 63)
+
+
+@subroutine
+def clear(head: Record) -> None:
+    head.floor, head.floor_rank, head.members, head.size = -math.inf, 0, 0, 0
+
+
+@subroutine
+def is_short(head: Record, k: int) -> bool:
+    """Whether candidates below the floor belong in the top k."""
+    return bool(head.size < k and head.floor > -math.inf)
+
+
+@subroutine
+def is_above_floor(head: Record, ranks: Hashes, key: float, node: int) -> bool:
+    return bool(key > head.floor or (key == head.floor and ranks[node] < head.floor_rank))
+
+
+@subroutine
+def raise_floor(head: Record, ranks: Hashes, key: float, node: int) -> None:
+    head.floor, head.floor_rank = key, ranks[node]
+
+
+@subroutine
+def _beats(ranks: Hashes, key: float, node: int, entry: Record) -> bool:
+    return bool(key > entry.key or (key == entry.key and ranks[node] < ranks[entry.node]))
+
+
+@subroutine
+def insert(
+    head: Record, entries: Records, ranks: Hashes, key: float, node: int, detail: int
+) -> int:
+    """Add an unlisted candidate if it is above the floor. Returns its place, or one past all.
+
+    If the list is full, its worst candidate becomes the floor.
+    """
+    if not is_above_floor(head, ranks, key, node):
+        return len(entries)
+    place = head.size
+    if place == len(entries):
+        last = entries[place - 1]
+        if not _beats(ranks, key, node, last):
+            raise_floor(head, ranks, key, node)
+            return len(entries)
+        raise_floor(head, ranks, last.key, last.node)
+        place -= 1
+    else:
+        head.size += 1
+    while place > 0 and _beats(ranks, key, node, entries[np.uint64(place - 1)]):
+        entries[np.uint64(place)] = entries[np.uint64(place - 1)]
+        place -= 1
+    entry = entries[np.uint64(place)]
+    entry.key, entry.node, entry.detail = key, node, detail
+    head.members |= member_bit(node)
+    return int(place)
+
+
+@subroutine
+def remove(head: Record, entries: Records, node: int) -> int:
+    """Take a candidate out, if it is listed. Returns the place it had, or one past all."""
+    if not head.members & member_bit(node):
+        return len(entries)
+    found = len(entries)
+    members = np.uint64(0)
+    for place in range(head.size):
+        if entries[place].node == node:
+            found = place
+        else:
+            members |= member_bit(entries[place].node)
+    head.members = members
+    if found < len(entries):
+        head.size -= 1
+        for place in range(np.uint64(found), np.uint64(head.size)):
+            entries[place] = entries[place + np.uint64(1)]
+    return found

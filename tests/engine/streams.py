@@ -1,0 +1,52 @@
+"""Random streams, and ways to drive a predictor with them. Frames are 10 s."""
+
+import json
+
+from hypothesis import strategies as st
+
+from stream_lp import LinkPredictor
+
+FRAME_MS = 10_000
+
+
+@st.composite
+def streams(draw):
+    """Frames of `(src, dst, ms)` events: some empty, some with repeats, some with late events."""
+    random = draw(st.randoms(use_true_random=True))
+    nodes = [f"n{number}" * (1 + number % 5) for number in range(draw(st.integers(3, 40)))]
+    popularity = [1 / (1 + number) for number in range(len(nodes))]
+    size, coarse = draw(st.sampled_from([2, 6, 30])), draw(st.booleans())
+    frames = [[(nodes[0], nodes[1], 0)]]
+    for frame in range(1, draw(st.integers(2, 16))):
+        start = frame * FRAME_MS
+        pairs = [random.choices(nodes, popularity, k=2) for _ in range(random.randint(0, size))]
+        pairs += [event[1::-1] for event in frames[-1] if random.random() < 0.3]
+        events = []
+        for src, dst in pairs:
+            ms = start if coarse else start + random.randrange(FRAME_MS)
+            events.append((src, dst, random.randint(-5, ms) if random.random() < 0.05 else ms))
+        frames.append(events if random.random() < 0.85 else [])
+    return frames
+
+
+def predictor_for(**settings):
+    return LinkPredictor(window="10s", time_unit="ms", **settings)
+
+
+def ingest(predictor, events):
+    return predictor.ingest(*([event[column] for event in events] for column in range(3)))
+
+
+def all_lists(predictor):
+    """Every non-empty list, as published, by scorer and node."""
+    return {
+        (scorer, record["node"]): record["predictions"]
+        for scorer in predictor.settings.scorers
+        for chunk in predictor.lists(scorer)
+        for record in map(json.loads, chunk.values())
+    }
+
+
+def from_nothing(predictor):
+    """The lists that the same graph gives with no history of lists behind it."""
+    return all_lists(LinkPredictor.from_state(predictor.settings, predictor.state()))
