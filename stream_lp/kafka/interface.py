@@ -15,6 +15,9 @@ from typing import NamedTuple, Self
 
 from stream_lp.kafka.errors import MissingTopicError, UnreachableError
 
+#: Seconds after which the broker aborts an open transaction, and so fences its writer.
+TRANSACTION_TIMEOUT = 60
+
 
 class Partition(NamedTuple):
     topic: str
@@ -133,8 +136,9 @@ class TransactionalWriter(Writer):
     def commit(self, group: str | None = None, offsets: Offsets | None = None) -> None:
         """Flush, then commit, with a group's offsets if given (which costs two round trips).
 
-        After `OutcomeUnknownError` the transaction may have committed; after any other error it
-        has not. With nothing to commit it does nothing, and so does not notice being fenced.
+        After `OutcomeUnknownError` or `FencedError` only the topics can tell whether it committed;
+        after any other error it has not. With nothing to commit it does nothing, and so does not
+        notice being fenced. `end_offsets` passes the records a moment after this returns.
         """
 
     @abstractmethod

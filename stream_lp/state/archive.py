@@ -16,7 +16,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_lp.errors import StateError
+from stream_lp.errors import DamagedSnapshotError, StateError
 
 FORMAT = 1
 
@@ -27,10 +27,6 @@ Progress = Callable[[int, int], None]
 
 _MANIFEST = "manifest.json"
 _CHUNK_BYTES = 4 << 20
-
-
-class DamagedSnapshotError(StateError):
-    """A snapshot is not as it was written. An older one, or the input, can replace it."""
 
 
 class _Version(msgspec.Struct):

@@ -17,9 +17,9 @@ from typing import Any, BinaryIO, Self, TypeVar
 
 from numpy.typing import NDArray
 
-from stream_lp.errors import StateError
+from stream_lp.errors import DamagedSnapshotError, StateError
 from stream_lp.state import archive
-from stream_lp.state.archive import Arrays, DamagedSnapshotError, Header, Progress
+from stream_lp.state.archive import Arrays, Header, Progress
 
 __all__ = ["DamagedSnapshotError", "SnapshotStore"]
 

@@ -30,6 +30,7 @@ _RESERVED_OPTIONS = {
     "isolation.level",
     "key.deserializer",
     "request.required.acks",
+    "transaction.timeout.ms",
     "transactional.id",
     "value.deserializer",
 }

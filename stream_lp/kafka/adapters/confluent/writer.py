@@ -12,7 +12,7 @@ from stream_lp.kafka.adapters.cluster import BrokerCluster, seconds_until
 from stream_lp.kafka.adapters.confluent.client import explain, make, translated
 from stream_lp.kafka.adapters.writer import BATCH_BYTES, REQUEST_BYTES, Batch, BrokerWriter
 from stream_lp.kafka.errors import KafkaError
-from stream_lp.kafka.interface import Offsets, Partition
+from stream_lp.kafka.interface import TRANSACTION_TIMEOUT, Offsets, Partition
 
 
 class ConfluentWriter(BrokerWriter):
@@ -28,7 +28,8 @@ class ConfluentWriter(BrokerWriter):
             "batch.size": BATCH_BYTES,
             "message.max.bytes": REQUEST_BYTES,
             "queue.buffering.max.messages": 0,  # The base class sets the bound, in bytes.
-            "message.timeout.ms": min(int(self._patience * 1000), 60_000),
+            "message.timeout.ms": int(min(self._patience, TRANSACTION_TIMEOUT) * 1000),
+            "transaction.timeout.ms": TRANSACTION_TIMEOUT * 1000,
         }
         if transactional_id:
             config["transactional.id"] = transactional_id

@@ -22,7 +22,7 @@ from kafka.record.memory_records import MemoryRecordsBuilder
 from stream_lp.kafka.adapters.cluster import BrokerCluster, seconds_until
 from stream_lp.kafka.adapters.kafka_python.client import explain, make
 from stream_lp.kafka.adapters.writer import REQUEST_BYTES, Batch, BrokerWriter
-from stream_lp.kafka.interface import Offsets, Partition
+from stream_lp.kafka.interface import TRANSACTION_TIMEOUT, Offsets, Partition
 
 _RECORD_FORMAT = 2
 
@@ -65,6 +65,7 @@ class KafkaPythonWriter(BrokerWriter):
             self._blame,
             cluster.timeout,
             transactional_id=transactional_id,
+            transaction_timeout_ms=TRANSACTION_TIMEOUT * 1000,
             enable_idempotence=True,
             compression_type="lz4",
             max_request_size=REQUEST_BYTES,
