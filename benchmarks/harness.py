@@ -1,0 +1,72 @@
+"""Running contenders apart from each other, comparing their answers, and printing tables."""
+
+import multiprocessing
+import re
+import statistics
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+Result = TypeVar("Result")
+#: For each node, the scores of its list.
+Answers = Mapping[str, Sequence[float]]
+
+
+def in_own_process(function: Callable[..., Result], *arguments: Any) -> tuple[Result, float]:
+    """A function's result, and the peak resident megabytes of a process that ran only it."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        result = process.submit(function, *arguments).result()
+        return result, process.submit(peak_megabytes).result()
+
+
+def peak_megabytes(process: int | str = "self") -> float:
+    # Unlike getrusage, this does not inherit the parent's peak.
+    status = Path(f"/proc/{process}/status").read_text()
+    return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6
+
+
+def seconds(function: Callable[..., object], *arguments: Any) -> float:
+    started = time.perf_counter()
+    function(*arguments)
+    return time.perf_counter() - started
+
+
+def check_agreement(ours: Answers, theirs: Answers, what: object) -> None:
+    """Stop unless the lists have the same scores. Members may differ among ties.
+
+    A sparse product cannot tell a score of zero from none, so zeros are left out on both sides.
+    """
+    for node in {*ours, *theirs}:
+        one, other = ([s for s in side.get(node, ()) if abs(s) > 1e-4] for side in (ours, theirs))
+        dropped_zeros = len(one) < len(ours.get(node, ()))
+        other = other[: len(one)] if dropped_zeros else other
+        if len(one) != len(other) or not np.allclose(one, other, rtol=1e-4, atol=1e-4):
+            raise SystemExit(f"{what}: the lists of node {node} disagree: {one} and {other}")
+
+
+def geometric_mean(ratios: Iterable[float]) -> float:
+    return statistics.geometric_mean(ratios)
+
+
+class Table:
+    """A Markdown table, printed a row at a time."""
+
+    def __init__(self, title: str, *headings: str) -> None:
+        print(f"\n### {title}\n")
+        self._width = len(headings)
+        self.add(*headings)
+        self.add("---", *["--:"] * (len(headings) - 1))
+
+    def add(self, *cells: object) -> None:
+        texts = [_shown(cell) for cell in cells] + [""] * (self._width - len(cells))
+        print("|", " | ".join(texts), "|", flush=True)
+
+
+def _shown(cell: object) -> str:
+    if isinstance(cell, float):
+        return f"{cell:,.0f}" if cell >= 100 else f"{cell:#.3g}" if cell >= 1 else f"{cell:.2g}"
+    return f"{cell:,}" if isinstance(cell, int) else str(cell)

@@ -1,0 +1,65 @@
+"""The real data sets, cut into a history and the frames that are timed."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow.csv
+
+from stream_lp.arrays import Integers
+from stream_lp.events.window import Window
+from tests.datasets import DATA
+
+TIMED_FRAMES = 20
+
+
+class Workload(NamedTuple):
+    data: str
+    window: str
+
+    def __str__(self) -> str:
+        return f"{self.data}, {self.window}"
+
+
+WORKLOADS = (
+    Workload("collegemsg", "1d"),
+    Workload("email-eu-core", "1d"),
+    Workload("digg-reply", "1h"),
+    Workload("cit-hepth", "7d"),
+    Workload("sx-askubuntu-a2q", "1d"),
+    Workload("sx-mathoverflow", "1d"),
+    Workload("sx-mathoverflow", "1h"),
+)
+# Nothing was tuned on these.
+OTHER_WORKLOADS = (
+    Workload("bitcoin-otc", "1d"),
+    Workload("cit-hepph", "7d"),
+    Workload("wikipedia-jodie", "1h"),
+    Workload("enron-monthly", "1mo"),
+    Workload("congress-bills", "1w"),
+)
+
+
+class Step(NamedTuple):
+    """Events, with integer ids and times in seconds, and the second up to which frames close."""
+
+    src: Integers
+    dst: Integers
+    ts: Integers
+    end: int
+
+
+def load(data: str) -> tuple[Integers, Integers, Integers]:
+    src, dst, ts = (column.to_numpy() for column in pyarrow.csv.read_csv(DATA / f"{data}.csv.gz"))
+    return src, dst, ts
+
+
+def steps(workload: Workload) -> tuple[Step, list[Step]]:
+    """The history, and the frames after it, the last of which holds the 98th percentile event."""
+    src, dst, ts = load(workload.data)
+    window = Window(workload.window)
+    last = window.index(int(ts[len(ts) * 98 // 100]) * 1000)
+    ends = [window.end(index) // 1000 for index in range(last - TIMED_FRAMES, last + 1)]
+    rows = [slice(*cut) for cut in pairwise([0, *np.searchsorted(ts, ends)])]
+    history, *frames = (Step(src[r], dst[r], ts[r], end) for r, end in zip(rows, ends, strict=True))
+    return history, frames
