@@ -29,7 +29,8 @@ def as_column(values: Any) -> Column:
             return list(values)
         values = pa.chunked_array(values)
     if isinstance(values, pa.ChunkedArray):
-        values = pa.concat_arrays(values.chunks or [pa.nulls(0, values.type)])
+        chunks = values.chunks or [pa.nulls(0, values.type)]
+        values = chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks)
     if isinstance(values, pa.Array):
         return values.dictionary_decode() if isinstance(values, pa.DictionaryArray) else values
     if hasattr(values, "__array__"):

@@ -31,10 +31,13 @@ _JSON_ARRAY = re.compile(r"\s*\[\s*[{\[\]]")
 
 
 def read_events(
-    path: str | Path, fields: InputSettings | None = None, settings: FileSettings | None = None
+    path: str | Path,
+    fields: InputSettings | None = None,
+    settings: FileSettings | None = None,
+    progress: Callable[[int], object] = lambda bytes_read: None,
 ) -> EventBatch:
     """All of a file's events, in the file's order."""
-    return EventBatch.concat(list(read_batches(path, fields, settings)))
+    return EventBatch.concat(list(read_batches(path, fields, settings, progress)))
 
 
 def read_batches(

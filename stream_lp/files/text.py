@@ -11,7 +11,7 @@ from stream_lp.errors import InputError
 from stream_lp.events.records import MAX_RECORD_BYTES
 from stream_lp.files.rows import reading
 
-BLOCK_CHARACTERS = 2**22
+BLOCK_CHARACTERS = 2**20
 _MAX_QUOTED_CHARACTERS = 2**20
 
 

@@ -1,0 +1,78 @@
+"""`stream-lp feed`."""
+
+import logging
+import math
+from dataclasses import dataclass
+
+import click
+
+from stream_lp.cli.options import command
+from stream_lp.cli.progress import progress, size_of
+from stream_lp.events.settings import InputSettings
+from stream_lp.files.settings import FileSettings
+from stream_lp.kafka.settings import KafkaSettings
+from stream_lp.settings import require, setting
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FeedSettings:
+    """Where and how fast to send."""
+
+    topic: str = setting("interactions", help="Topic to send to.", metavar="TOPIC")
+    partitions: int | None = setting(
+        None, help="Partitions of the topic, if it has to be created; else the broker's default."
+    )
+    speed: float | None = setting(
+        None,
+        help="Send at this multiple of real time, not all at once: 3600 is an hour a second.",
+        metavar="X",
+    )
+
+    def __post_init__(self) -> None:
+        if self.speed is not None:
+            require(0 < self.speed < math.inf, "speed", self.speed, "a positive number")
+        if self.partitions is not None:
+            require(self.partitions >= 1, "partitions", self.partitions, "at least 1")
+
+
+@command(sending=FeedSettings, fields=InputSettings, reading=FileSettings, kafka=KafkaSettings)
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, allow_dash=True))
+def feed(
+    file: str,
+    sending: FeedSettings,
+    fields: InputSettings,
+    reading: FileSettings,
+    kafka: KafkaSettings,
+) -> None:
+    """Send a file of interactions to a Kafka topic.
+
+    Events go in order of time and keep their own times, as JSON with the fields src, dst and ts.
+    FILE is any that `replay` reads. It is checked whole first, so a bad row sends nothing.
+
+    \b
+    Load a history at once:
+      stream-lp feed messages.csv --bootstrap-servers localhost:9092
+    Play it back at a day a second:
+      stream-lp feed messages.csv --bootstrap-servers localhost:9092 --speed 86400
+    """
+    from stream_lp.feeding import send_events
+    from stream_lp.files.reader import read_events
+    from stream_lp.kafka import connect
+
+    with connect(kafka) as cluster:
+        with progress("Reading", size_of(file)) as advance:
+            events = read_events(file, fields, reading, advance)
+        if not cluster.describe([sending.topic]):
+            created = cluster.create_topic(sending.topic, sending.partitions)
+            log.info(
+                "Created the topic %s with %d partition(s).", created.name, len(created.partitions)
+            )
+        sent = 0
+        try:
+            with cluster.writer() as writer, progress("Sending", len(events)) as advance:
+                for sent in send_events(writer, sending.topic, events, sending.speed):
+                    advance(sent)
+        finally:
+            log.info("Sent %s of %s events to %s.", f"{sent:,}", f"{len(events):,}", sending.topic)

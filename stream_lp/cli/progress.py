@@ -1,0 +1,30 @@
+"""A progress bar for long work, on standard error and only if that is a terminal."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def progress(
+    description: str, total: int | None = None, *, shown: bool = True
+) -> Iterator[Callable[[int], None]]:
+    """Gives a function that takes how much is done. The bar is wiped at the end."""
+    if not (shown and sys.stderr.isatty()):
+        yield lambda done: None
+        return
+
+    from rich.console import Console
+    from rich.progress import Progress, TimeElapsedColumn
+
+    columns = *Progress.get_default_columns(), *([] if total else [TimeElapsedColumn()])
+    console = Console(stderr=True)
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(description, total=total)
+        yield lambda done: bar.update(task, completed=done)
+
+
+def size_of(file: str) -> int | None:
+    """The bytes in a file, unless it is a pipe."""
+    return Path(file).stat().st_size or None if Path(file).is_file() else None

@@ -1,0 +1,133 @@
+"""`stream-lp replay`."""
+
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from stream_lp.cli.options import command
+from stream_lp.cli.progress import progress, size_of
+from stream_lp.events.settings import InputSettings
+from stream_lp.files.settings import FileSettings
+from stream_lp.settings import ModelSettings, require, setting
+
+if TYPE_CHECKING:
+    from stream_lp.encoding import Lists
+    from stream_lp.predictor import LinkPredictor
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplaySettings:
+    """What to write."""
+
+    out: Path | None = setting(
+        None, help="File for the lists, in place of standard output.", metavar="FILE"
+    )
+    every_frame: bool = setting(
+        False, help="Write each frame's changed lists, rather than all lists at the end."
+    )
+
+
+@command(model=ModelSettings, output=ReplaySettings, fields=InputSettings, reading=FileSettings)
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, allow_dash=True))
+def replay(
+    file: str,
+    model: ModelSettings,
+    output: ReplaySettings,
+    fields: InputSettings,
+    reading: FileSettings,
+) -> None:
+    """Predict from a file of interactions, with no broker.
+
+    Writes each node's list as a line of JSON, as of the end of the last event's frame. FILE is a
+    CSV, TSV, space-separated, JSON Lines or Parquet file, compressed or not and in any order; "-"
+    is standard input.
+
+    \b
+    Who will talk next, or again?
+      stream-lp replay messages.csv --window 1d --out lists.jsonl
+    Whom may each person know?
+      stream-lp replay messages.csv --window 1w --exclude ever --scorer lcf --top-k 5
+    How did the lists change from day to day?
+      stream-lp replay messages.csv --window 1d --every-frame
+    """
+    from stream_lp.files.output import open_output
+
+    if output.out and output.out.is_file():
+        source = os.fstat(sys.stdin.fileno()) if file == "-" else Path(file).stat()
+        apart = not os.path.samestat(source, output.out.stat())
+        require(apart, "out", str(output.out), "another file than the input")
+
+    with open_output(output.out) as out:
+        predictor = _load(file, model, fields, reading)
+        if not predictor.waiting:
+            log.warning("There are no events, so there are no lists.")
+            return
+        written = 0
+        # A bar would garble lists that reach the terminal, directly or through a pipe.
+        bar = bool(output.out) or (out.seekable() and not out.isatty())
+        for lists in (
+            _changed_lists(predictor, bar) if output.every_frame else _final_lists(predictor)
+        ):
+            out.write(lists.json_lines())
+            written += len(lists)
+    log.info(
+        "Wrote %s lists, from %s frames with %s nodes and %s pairs.",
+        *(f"{n:,}" for n in (written, predictor.frame, predictor.node_count, predictor.pair_count)),
+    )
+
+
+def _load(
+    file: str, model: ModelSettings, fields: InputSettings, reading: FileSettings
+) -> "LinkPredictor":
+    """A predictor that holds the file's events."""
+    from stream_lp.events.times import format_ms
+    from stream_lp.files.reader import read_batches
+    from stream_lp.predictor import LinkPredictor
+
+    predictor = LinkPredictor.from_settings(model)
+    events, loops, bounds = 0, 0, []
+    with (
+        progress("Reading", size_of(file)) as advance,
+        closing(read_batches(file, fields, reading, advance)) as batches,
+    ):
+        for batch in batches:
+            loops += predictor.add(batch).ignored
+            events += len(batch)
+            bounds += [int(batch.ts.min()), int(batch.ts.max())]
+    if not events:
+        return predictor
+    log.info(
+        "Read %s events, from %s to %s.%s",
+        f"{events:,}",
+        format_ms(min(bounds)),
+        format_ms(max(bounds)),
+        f" Ignored {loops:,} from a node to itself." if loops else "",
+    )
+    return predictor
+
+
+def _final_lists(predictor: "LinkPredictor") -> Iterator["Lists"]:
+    with progress("Scoring"):
+        predictor.flush()
+    for scorer in predictor.settings.scorers:
+        yield from predictor.lists(scorer)
+
+
+def _changed_lists(predictor: "LinkPredictor", bar: bool) -> Iterator["Lists"]:
+    from stream_lp.frames import each_frame
+
+    events = predictor.waiting
+    with progress("Scoring", events, shown=bar) as advance:
+        for update in each_frame(predictor):
+            for scorer in predictor.settings.scorers:
+                yield from update.lists(scorer)
+            advance(events - predictor.waiting)
