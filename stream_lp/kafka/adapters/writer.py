@@ -22,7 +22,8 @@ from stream_lp.kafka.partitioning import Partitioner
 
 Cell = TypeVar("Cell")
 
-BATCH_BYTES = 512 << 10
+#: A broker spends most per request, so batches come close to its default limit of 1 MiB.
+BATCH_BYTES = 900 << 10
 #: Only the broker judges a record's size.
 REQUEST_BYTES = 100 << 20
 IN_FLIGHT_BYTES = 16 << 20
