@@ -25,7 +25,8 @@ def as_column(values: Any) -> Column:
     if isinstance(values, np.ma.MaskedArray):
         return list(values.tolist())
     if hasattr(values, "dtype") and not isinstance(values.dtype, np.dtype):
-        if not hasattr(values, "__arrow_c_stream__"):
+        # One of pandas' or Polars' own types. Mixed categories have no Arrow form.
+        if not hasattr(values, "__arrow_c_stream__") or str(values.dtype) == "category":
             return list(values)
         values = pa.chunked_array(values)
     if isinstance(values, pa.ChunkedArray):

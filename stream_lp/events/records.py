@@ -114,7 +114,7 @@ class RecordDecoder:
 
     def _explain(self, value: Any, otherwise: str) -> str:
         try:
-            record = msgspec.json.decode(value)
+            record = msgspec.json.decode(value.decode())
         except UnicodeError:
             return f"not UTF-8: {_excerpt(value)}"
         except RecursionError:

@@ -26,6 +26,7 @@ _SAMPLE_COLUMNS = 20
 # Smaller numbers, up to March 1973 in seconds, are as likely to be weights or ratings.
 _CALENDAR_MS = 10**11
 COMMENT = re.compile(r"[#%]+(\s|$)")
+_DATE_AND_CLOCK = re.compile(r"[\d-]{10}\n\d\d?:\d\d.*")
 _SPACED_NUMBERS = re.compile(r"[\d.\t-]* [\d. \t-]*")
 
 
@@ -90,7 +91,7 @@ def find_layout(text: str, settings: InputSettings) -> Layout | None:
         raise doubt
 
     # A title has one cell. Anything wider is taken for a row, so that a bad one is reported.
-    start = next((row for row in rows if row.filled >= 2), first)
+    start = next((row for row in rows if row.filled >= 2 or lines[row.index].count('"') % 2), first)
     events = [row.cells for row in rows if row.is_event] or [start.cells]
     width = mode(map(len, events))
     if width < 3:
@@ -140,7 +141,24 @@ def _unnamed_columns(rows: list[list[str]], settings: InputSettings) -> list[int
     free = [column for column in range(width) if column not in given]
     src, dst = (free.pop(0) if column is None else column for column in given[:2])
     ts = _time_column(rows, free, [src, dst]) if given[2] is None else given[2]
+    if given[0] is None and width > 3 and src == 0 and _numbers_rows(rows):
+        raise InputError(
+            "there is no header, and column 1 may only number the rows; "
+            "say where the ids are, as in --src-field 2 --dst-field 3"
+        )
+    if given[2] is None and _DATE_AND_CLOCK.fullmatch("\n".join(rows[0][ts : ts + 2])):
+        raise InputError(
+            f"the date and the time of day are separate columns in {shown(rows[0])}; join them "
+            f"with a T, or take the date alone with --ts-field {ts + 1}"
+        )
     return distinct([src, dst, ts])
+
+
+def _numbers_rows(rows: list[list[str]]) -> bool:
+    """A few ids may run 1, 2, 3 by chance, but hardly beside names, or for long."""
+    firsts = [cells[0] for cells in rows]
+    counts = any(firsts == [str(start + n) for n in range(len(rows))] for start in (0, 1))
+    return counts and len(rows) >= (_SAMPLE_LINES // 2 if rows[0][1].isdigit() else 3)
 
 
 def _time_column(rows: list[list[str]], free: list[int], ids: list[int]) -> int:
@@ -153,9 +171,11 @@ def _time_column(rows: list[list[str]], free: list[int], ids: list[int]) -> int:
     if not candidates and len(dated) == 1:
         candidates = [*dated, *free]  # a time in front, or long numbers as ids?
     elif not candidates:
-        candidates = [at for at in free if at in timed] or free
-        rising = [at for at in candidates if at in timed and _rises(times[at])]
-        candidates = rising or candidates
+        candidates = [at for at in free if re.search(r"\d", rows[0][at])] or free
+        # A column such as 31/01/2024 may be the time, badly spelled. No weight may stand in.
+        if all(at in timed for at in candidates):
+            candidates = [at for at in candidates if len(set(times[at])) > 1] or candidates
+            candidates = [at for at in candidates if _rises(times[at])] or candidates
     if len(candidates) > 1:
         raise InputError(
             f"there is no header, and the time could be in column "

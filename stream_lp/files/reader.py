@@ -102,7 +102,7 @@ def _stretches(
 def _read_text(stream: BinaryIO, fields: InputSettings, encoding: str) -> Iterator[Rows]:
     blocks = read_blocks(stream, encoding)
     if first := next(blocks, None):
-        if "\0" in first.text[:8]:
+        if first.text.count("\0", 0, 8) > 1:
             raise InputError(NOT_DECODED)
         if _JSON_ARRAY.match(first.text):
             raise InputError("this is a JSON array; `jq -c '.[]' FILE` makes JSON Lines of it")
