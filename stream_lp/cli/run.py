@@ -1,0 +1,77 @@
+"""`stream-lp run`."""
+
+import signal
+from contextlib import ExitStack
+from threading import Event
+
+from stream_lp.cli.logs import start_logging
+from stream_lp.cli.options import command
+from stream_lp.events.settings import InputSettings
+from stream_lp.files.settings import FileSettings
+from stream_lp.kafka.settings import KafkaSettings
+from stream_lp.service.settings import ServiceSettings
+from stream_lp.settings import ModelSettings
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+@command(
+    service=ServiceSettings,
+    model=ModelSettings,
+    fields=InputSettings,
+    kafka=KafkaSettings,
+    file=FileSettings,
+)
+def run(
+    service: ServiceSettings,
+    model: ModelSettings,
+    fields: InputSettings,
+    kafka: KafkaSettings,
+    file: FileSettings,
+) -> None:
+    """Read events from Kafka, and publish each node's list as frames close.
+
+    Lists go to OUTPUT.event and OUTPUT.lcf, keyed by node; a record for each frame to
+    OUTPUT.frames; unusable input to OUTPUT.rejected. Those topics are created if missing.
+    Ctrl-C or SIGTERM saves the state and stops. After any stop or crash, the same command goes on
+    with nothing lost and no frame repeated.
+
+    \b
+    stream-lp run --bootstrap-servers localhost:9092 --window 1h --state-dir state
+    """
+    start_logging(timestamps=True)
+    stopping = _stop_on_signal()
+
+    from prometheus_client import ProcessCollector
+
+    from stream_lp.service.http import serving
+    from stream_lp.service.metrics import Monitor
+
+    monitor = Monitor(model.scorers)
+    ProcessCollector(namespace="stream_lp", registry=monitor.registry)
+    with ExitStack() as stack:
+        # Health is served before the slow imports.
+        if address := service.http_address:
+            stack.enter_context(serving(*address, monitor))
+
+        from stream_lp.kafka import connect
+
+        cluster = stack.enter_context(connect(kafka))
+
+        from stream_lp.service.runner import Service
+
+        Service(cluster, model, service, fields, file, monitor=monitor, stopping=stopping).run()
+
+
+def _stop_on_signal() -> Event:
+    """An event that the first signal sets. A second ends the process, which is safe too."""
+    stopping = Event()
+
+    def stop(*_: object) -> None:
+        for number in _STOP_SIGNALS:
+            signal.signal(number, signal.SIG_DFL)
+        stopping.set()
+
+    for number in _STOP_SIGNALS:
+        signal.signal(number, stop)
+    return stopping

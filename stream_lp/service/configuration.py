@@ -1,0 +1,27 @@
+"""All that one run of the service is given."""
+
+import zlib
+from dataclasses import asdict, dataclass
+
+import msgspec
+
+from stream_lp.events.settings import InputSettings
+from stream_lp.files.settings import FileSettings
+from stream_lp.service.clock import Clock
+from stream_lp.service.settings import ServiceSettings
+from stream_lp.settings import ModelSettings
+
+
+@dataclass(frozen=True)
+class Configuration:
+    model: ModelSettings
+    service: ServiceSettings
+    fields: InputSettings
+    file: FileSettings
+    clock: Clock
+
+    @property
+    def digest(self) -> str:
+        """Differs between two runs that may make different lists of the same records."""
+        settings = asdict(self.model) | asdict(self.fields)
+        return f"{zlib.crc32(msgspec.json.encode(settings, order='sorted')):08x}"

@@ -1,0 +1,118 @@
+"""The records that the service writes, other than lists.
+
+Later releases read them back to recover, so a field may be added, with a default, but none may
+change its meaning.
+"""
+
+from typing import Literal
+
+from msgspec import Struct, field
+
+#: For each partition's number, the offset of the next record.
+Positions = dict[int, int]
+
+RejectionKind = Literal["unreadable", "stray-time"]
+
+
+class Tally(Struct):
+    """What became of all input since the state was empty.
+
+    `read + history` equals `accepted + rejected + self_loops + tombstones + in_history`, plus
+    the first few events while they wait to be judged.
+    """
+
+    read: int = 0
+    history: int = 0
+    accepted: int = 0
+    #: Those of the accepted events that came after their frame had closed.
+    late: int = 0
+    rejected: int = 0
+    self_loops: int = 0
+    tombstones: int = 0
+    in_history: int = 0
+
+
+class Span(Struct):
+    """The part of a topic that has been read."""
+
+    topic: str
+    topic_id: str
+    start: Positions
+    stop: Positions
+
+
+class Progress(Struct):
+    """All that has been read, and what was decided about it. Each frame and snapshot has one."""
+
+    input: Span
+    tally: Tally = field(default_factory=Tally)
+    #: Events before this time are strays. None until the first events have been judged.
+    floor_ms: int | None = None
+    #: A digest of the history file's events.
+    history: str | None = None
+    #: The input offsets below which each kind of rejection has been published.
+    rejected: dict[RejectionKind, Positions] = {}
+
+
+class Cut(Struct):
+    """Where in the input a frame closed. Reading to there and closing gives that frame again."""
+
+    as_of_ms: int
+    progress: Progress
+    window: str
+    #: A digest of all the settings on which the lists depend.
+    settings: str
+    #: The ids of the output topics, without which their offsets mean nothing.
+    topic_ids: dict[str, str]
+    #: Rejections that the rejected topic holds past these offsets came after this frame.
+    rejected_offsets: Positions
+
+
+class Kinds(Struct):
+    innovative: int
+    conservative: int
+    regressive: int
+    expired: int
+
+
+class TopPair(Struct):
+    node: str
+    other: str
+    score: float
+    known: bool
+
+
+class FrameRecord(Struct):
+    """A record of `<output>.frames`."""
+
+    frame: int
+    as_of: str
+    #: How many frames closed since the record before. The counts cover them all.
+    frames: int
+    events: int
+    kinds: Kinds
+    nodes: int
+    pairs: int
+    mean_edge_weight: float
+    top_pairs: dict[str, list[TopPair]]
+    #: How many lists were sent for each scorer.
+    lists: dict[str, int]
+    #: How far a subscriber must read each list topic to hold this frame whole.
+    offsets: dict[str, Positions]
+    recovery: Cut
+
+
+class Rejection(Struct):
+    """A record of `<output>.rejected`."""
+
+    reason: str
+    kind: RejectionKind
+    topic: str
+    topic_id: str
+    partition: int
+    offset: int
+    #: The length of the whole input record, of which the next two may hold only the start.
+    size: int
+    value: str
+    value_base64: bytes
+    truncated: bool

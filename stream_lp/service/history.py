@@ -1,0 +1,63 @@
+"""What the service remembers of a history file, so that the topic may overlap it freely.
+
+An event that both hold must count once, and one that only the topic holds must count, whatever
+its time. So the file's newest events are kept as fingerprints, at 8 bytes each.
+"""
+
+import zlib
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from stream_lp.events.batch import EventBatch
+
+MAX_REMEMBERED = 4_000_000
+
+_SPREAD = np.uint64(0x9E3779B97F4A7C15)
+
+
+@dataclass(frozen=True)
+class History:
+    #: The events from `first_ms` to `last_ms` have fingerprints, which are sorted.
+    first_ms: int
+    last_ms: int
+    fingerprints: NDArray[np.uint64]
+
+    @classmethod
+    def of(cls, events: EventBatch) -> Self:
+        first = int(np.sort(events.ts)[-MAX_REMEMBERED:][0])
+        fingerprints = np.sort(_fingerprints(events[events.ts >= first]))
+        return cls(first, int(events.ts.max()), fingerprints)
+
+    @property
+    def digest(self) -> str:
+        return f"{zlib.crc32(self.fingerprints.data):08x}"
+
+    def holds(self, events: EventBatch, closed_ms: int | None) -> NDArray[np.bool_]:
+        """Which of these events the file has given already."""
+        held = np.zeros(len(events), np.bool_)
+        if closed_ms is not None:
+            # Older ones may be repeats. Those are harmless in their own frame, but not when late.
+            held = events.ts < min(self.first_ms, closed_ms)
+        rows = np.flatnonzero((events.ts >= self.first_ms) & (events.ts <= self.last_ms))
+        if len(rows):
+            sought = _fingerprints(events[rows])
+            places = self.fingerprints.searchsorted(sought)
+            held[rows] = self.fingerprints.take(places, mode="clip") == sought
+        return held
+
+
+def _fingerprints(events: EventBatch) -> NDArray[np.uint64]:
+    ends: NDArray[np.uint64] = _hashes(events.src) << np.uint64(32) | _hashes(events.dst)
+    return ends ^ events.ts.astype(np.uint64) * _SPREAD
+
+
+def _hashes(ids: pa.LargeStringArray) -> NDArray[np.uint64]:
+    coded = ids.dictionary_encode()
+    distinct = coded.dictionary.cast(pa.large_binary()).to_pylist()
+    hashes = np.fromiter(map(zlib.crc32, distinct), np.uint64, len(distinct))
+    rows: NDArray[np.int32] = coded.indices.to_numpy()
+    return hashes[rows]

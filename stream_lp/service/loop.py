@@ -1,0 +1,197 @@
+"""The running service, one turn at a time: read, judge the time, close, publish, save.
+
+Between turns, every closed frame is published and every record read is in the state. The way from
+a frame's last record to its commit has no sleep, and no request to the broker but the sends.
+"""
+
+import logging
+from contextlib import suppress
+from copy import copy
+from dataclasses import dataclass
+
+from stream_lp.errors import InputError
+from stream_lp.kafka.errors import OutageError
+from stream_lp.service.configuration import Configuration
+from stream_lp.service.goal import Goal
+from stream_lp.service.intake import MAX_WAITING, Intake
+from stream_lp.service.memory import MemoryGuard
+from stream_lp.service.metrics import Monitor, Report
+from stream_lp.service.publisher import Publisher
+from stream_lp.service.snapshots import Snapshots
+from stream_lp.service.source import Source
+from stream_lp.service.state import State
+from stream_lp.service.watermarks import Watermark
+
+PROBE_SECONDS = 0.5
+#: While there is a backlog, frames are published together, at most this often.
+CATCH_UP_SECONDS = 30.0
+#: How many bad records may come before the first good one.
+MAX_BAD_START = 10_000
+
+_STALL_SECONDS = 2.0
+_MAX_UNJUDGED = 200_000
+_MAX_PENDING_REJECTIONS = 1000
+_LOG_SECONDS = 10.0
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class Loop:
+    state: State
+    source: Source
+    intake: Intake
+    publisher: Publisher
+    snapshots: Snapshots
+    memory: MemoryGuard
+    config: Configuration
+    monitor: Monitor
+
+    def __post_init__(self) -> None:
+        self._clock, self._idle = self.config.clock, self.config.service.idle_seconds
+        self.source.probe()
+        now = self._clock.now()
+        self.state.watermarks.listen_anew()
+        self._online = True
+        self._probe_at, self._stalled_at = now + PROBE_SECONDS, now + _STALL_SECONDS
+        self._publish_by = now + CATCH_UP_SECONDS
+        self._log_at = now
+        self._first_read_at: float | None = None
+        self._watermark = Watermark(None)
+        self._paused: set[int] = set()
+        self._goal = Goal(self.source, self.config) if self.config.service.until_caught_up else None
+        self._report()
+        self.monitor.obstacle = None
+
+    def turn(self, timeout: float) -> bool:
+        """Wait up to `timeout` for input, and do what is due. Returns whether the run is over."""
+        probed = self._clock.now() >= self._probe_at
+        if probed:
+            self._probe()
+        for records in self.source.poll(timeout):
+            self.intake.take(records)
+        ending = bool(self._online and self._goal and self._goal.reached())
+        if self._online and self._input_makes_sense(ending):
+            self._judge_first_events(ending)
+            self._close_frames(ending)
+            if probed or len(self.state.rejections.pending) >= _MAX_PENDING_REJECTIONS:
+                self.publisher.report_progress()
+                if self._can_save():
+                    self.snapshots.save_if_due()
+        self._pace()
+        self._report()
+        if probed:
+            self.memory.check()
+        return ending
+
+    def finish(self) -> None:
+        """Publish what is left to tell, if the broker is there, and save."""
+        if self._online and self._has_events():
+            with suppress(OutageError):
+                self.publisher.report_progress(now=True)
+        self.save()
+
+    def save(self) -> None:
+        """Save the state, unless it is ahead of the topics; the last snapshot serves then."""
+        if self._can_save():
+            self.snapshots.save_now()
+            log.info("saved the state at frame %d", self.state.predictor.frame)
+
+    def _can_save(self) -> bool:
+        judged = self.state.progress.floor_ms is not None
+        return judged and self.publisher.settled and not self.state.rejections.pending
+
+    def _probe(self) -> None:
+        try:
+            with self.monitor.waiting_for_broker():
+                self.source.probe()
+        except OutageError as error:
+            if self._online:
+                log.warning("waiting for the broker: %s", error)
+            self._online, self.monitor.obstacle = False, "waiting for the broker"
+        else:
+            if not self._online:
+                log.info("the broker is back")
+            if not self._online or self._clock.now() > self._stalled_at:
+                self.state.watermarks.listen_anew()
+            self._online, self.monitor.obstacle = True, None
+        now = self._clock.now()
+        self._probe_at, self._stalled_at = now + PROBE_SECONDS, now + _STALL_SECONDS
+
+    def _has_events(self) -> bool:
+        tally = self.state.progress.tally
+        return tally.read > tally.rejected + tally.tombstones
+
+    def _start_is_over(self, ending: bool) -> bool:
+        """Whether the first records have had their time to be followed by others."""
+        if self._first_read_at is None:
+            self._first_read_at = self._clock.now()
+        return ending or self.source.confirmation.at - self._first_read_at >= self._idle
+
+    def _input_makes_sense(self, ending: bool) -> bool:
+        """Publish nothing while every record so far is bad, and stop if that goes on."""
+        bad = self.state.rejections.pending
+        if not bad or self._has_events():
+            return True
+        if len(bad) < MAX_BAD_START and (not self._start_is_over(ending) or self.source.backlog):
+            return False
+        raise InputError(
+            f"none of the first {len(bad):,} records of {bad[0].topic!r} is an event. At offset "
+            f"{bad[0].offset} of partition {bad[0].partition}: {bad[0].reason}. Nothing was "
+            "consumed, so the next start reads them again"
+        )
+
+    def _judge_first_events(self, ending: bool) -> None:
+        if unjudged := self.intake.unjudged:
+            hurry = self._start_is_over(ending) or unjudged > _MAX_UNJUDGED
+            self.intake.judge_first_events(self.source.backlog if hurry else self.source.ends)
+
+    def _close_frames(self, ending: bool) -> None:
+        state, window, now = self.state, self.state.predictor.window, self._clock.now()
+        if (open_from := state.open_from) is None:
+            return
+        final = ending and self._goal is not None and self._goal.input_at_rest
+        self._watermark = state.watermarks.current(open_from, self.source.confirmation, final=final)
+        ms = self._watermark.ms
+        if ms is None or ms < window.end(window.index(open_from)):
+            return
+        overdue = now >= self._publish_by or state.predictor.waiting > MAX_WAITING
+        if self.source.backlog and not (ending or overdue):
+            return
+
+        with self.monitor.timed(self.monitor.closing):
+            update = state.predictor.close(ms)
+        self._stalled_at += self._clock.now() - now
+        with self.monitor.timed(self.monitor.publishing):
+            record = self.publisher.publish(update)
+        self.monitor.published(record)
+        # However slow a publish is, most of the time goes to catching up.
+        self._publish_by = now + max(CATCH_UP_SECONDS, 5 * (self._clock.now() - now))
+        if now >= self._log_at or ending:
+            self._log_at = now + _LOG_SECONDS
+            counts = f"{record.pairs:,} pairs, {sum(record.lists.values()):,} lists sent"
+            log.info("published frame %d, to %s: %s", record.frame, record.as_of, counts)
+
+    def _pace(self) -> None:
+        if self.intake.unjudged > _MAX_UNJUDGED:
+            self._paused = self.intake.origin.heard
+        else:
+            lately = self._clock.now() - self._idle
+            self._paused = self.intake.pacer.too_fast(self.source.backlog, lately)
+        self.source.pause(self._paused)
+
+    def _report(self) -> None:
+        predictor = self.state.predictor
+        self.monitor.report = Report(
+            tally=copy(self.state.progress.tally),
+            waiting=predictor.waiting,
+            unjudged=self.intake.unjudged,
+            frame=predictor.frame,
+            as_of_ms=predictor.as_of_ms,
+            watermark_ms=self._watermark.ms,
+            nodes=predictor.node_count,
+            pairs=predictor.pair_count,
+            lag=self.source.lag,
+            holding=self._watermark.holding,
+            paused=self._paused,
+        )

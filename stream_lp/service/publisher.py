@@ -1,0 +1,197 @@
+"""The one writer of the output topics.
+
+After any error the publisher and the state are both given up, and recovery finds out from the
+topics what was committed. Nothing is ever sent again from memory.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import msgspec
+
+from stream_lp.kafka.errors import FencedError, OutageError
+from stream_lp.kafka.interface import TRANSACTION_TIMEOUT, Closeable, Cluster, Topic
+from stream_lp.results import Update
+from stream_lp.service.configuration import Configuration
+from stream_lp.service.corrections import Chunk
+from stream_lp.service.formats import Cut, FrameRecord, Kinds, Positions, TopPair
+from stream_lp.service.metrics import Monitor
+from stream_lp.service.outputs import RECORD_OVERHEAD, Outputs
+from stream_lp.service.source import named
+from stream_lp.service.state import Bookmark, State
+
+#: A publish that is larger or longer than this goes on in a new transaction.
+MAX_TRANSACTION_LISTS = 500_000
+MAX_TRANSACTION_SECONDS = TRANSACTION_TIMEOUT / 4
+
+#: Group offsets cost two round trips, so they go with at most one transaction in this time.
+_OFFSETS_SECONDS = 1.0
+#: An idle service commits them this often, to learn whether another has taken over.
+_HEARTBEAT_SECONDS = 5.0
+
+_encode = msgspec.json.Encoder().encode
+
+
+@dataclass
+class _Transaction:
+    began_at: float
+    lists: int = 0
+
+
+class Publisher(Closeable):
+    """Making one fences the previous writer and settles its transaction."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        outputs: Outputs,
+        state: State,
+        config: Configuration,
+        monitor: Monitor,
+    ) -> None:
+        self._writer = cluster.transactional_writer(outputs.names.client_id)
+        self._outputs, self._state, self._monitor = outputs, state, monitor
+        self._clock, self._digest = config.clock, config.digest
+        self._transaction: _Transaction | None = None
+        self._group_offsets: Positions = {}
+        self._group_offsets_at = self._clock.now() - _HEARTBEAT_SECONDS
+        #: For each output topic, the offsets after the last record that counts.
+        self.written: dict[str, Positions] = {}
+        #: Whether all that the state takes for published has been committed.
+        self.settled = True
+
+    def publish(self, update: Update) -> FrameRecord:
+        """Publish the frames that have just closed."""
+        outputs, self.settled = self._outputs, False
+        # 1. The changed lists. After a crash from here until step 4, the frame has not happened,
+        #    and recovery sends the last frame's lists for whatever keys it finds.
+        sent = {}
+        for scorer in outputs.lists:
+            chunks = ((lists.keys(), lists.values()) for lists in update.lists(scorer))
+            sent[scorer] = self._send_lists(scorer, chunks)
+        # 2. All rejections before the cut, so that the record can vouch for them.
+        self._send_rejections()
+        # 3. The frame's record, once the broker has told where the lists end.
+        record = self._describe(update, sent)
+        self._flush()
+        record.offsets = {t.name: self.written.get(t.name, {}) for t in outputs.lists.values()}
+        record.recovery.rejected_offsets = self.written.get(outputs.rejected.name, {})
+        self._append(outputs.frames, [self._fitted(record)])
+        # 4. The commit. After a crash from here on, recovery reads to the cut and closes silently.
+        self._commit(with_offsets=self._since_offsets() >= _OFFSETS_SECONDS)
+        self.settled = True
+        self._state.bookmark = Bookmark(outputs.frames.id, self.written[outputs.frames.name][0] - 1)
+        return record
+
+    def correct(self, scorer: str, chunks: Iterable[Chunk]) -> int:
+        """Send lists outside any frame, and return how many."""
+        sent = self._send_lists(scorer, chunks)
+        self._commit()
+        return sent
+
+    def report_progress(self, *, now: bool = False) -> None:
+        """Between frames, publish any rejections, and the group's offsets if they are due."""
+        moved = self._group_offsets != self._state.progress.input.stop
+        due = now or self._since_offsets() >= (_OFFSETS_SECONDS if moved else _HEARTBEAT_SECONDS)
+        if due or self._state.rejections.pending:
+            self.settled = not self._state.rejections.pending
+            self._send_rejections()
+            self._commit(with_offsets=due)
+            self.settled = True
+
+    def close(self) -> None:
+        self._writer.close()
+
+    def _send_lists(self, scorer: str, chunks: Iterable[Chunk]) -> int:
+        sent = 0
+        for keys, values in chunks:
+            if not keys:
+                continue
+            if (transaction := self._transaction) and (
+                transaction.lists >= MAX_TRANSACTION_LISTS
+                or self._clock.now() - transaction.began_at >= MAX_TRANSACTION_SECONDS
+            ):
+                self._commit()
+            with self._writing() as transaction:
+                self._writer.send(self._outputs.lists[scorer].name, values, keys)
+                transaction.lists += len(keys)
+            sent += len(keys)
+        return sent
+
+    def _send_rejections(self) -> None:
+        if rejections := self._state.rejections.take():
+            self._append(self._outputs.rejected, list(map(_encode, rejections)))
+
+    def _describe(self, update: Update, sent: dict[str, int]) -> FrameRecord:
+        predictor, outputs = self._state.predictor, self._outputs
+        assert update.as_of_ms is not None
+        assert update.as_of is not None
+        return FrameRecord(
+            frame=update.frame,
+            as_of=update.as_of,
+            frames=update.frames,
+            events=update.events,
+            kinds=Kinds(*update.kinds),
+            nodes=predictor.node_count,
+            pairs=predictor.pair_count,
+            mean_edge_weight=predictor.mean_edge_weight,
+            top_pairs={s: [TopPair(*pair) for pair in predictor.top_pairs(s)] for s in sent},
+            lists=sent,
+            offsets={},
+            recovery=Cut(
+                as_of_ms=update.as_of_ms,
+                progress=self._state.progress,
+                window=predictor.settings.window,
+                settings=self._digest,
+                topic_ids=outputs.ids,
+                rejected_offsets={},
+            ),
+        )
+
+    def _fitted(self, record: FrameRecord) -> bytes:
+        """The record, with fewer top pairs if their ids are so long that it would be refused."""
+        room = self._outputs.limits[self._outputs.frames.name] - RECORD_OVERHEAD
+        while len(encoded := _encode(record)) > room and any(record.top_pairs.values()):
+            record.top_pairs = {
+                s: pairs[: len(pairs) // 2] for s, pairs in record.top_pairs.items()
+            }
+        return encoded
+
+    def _append(self, topic: Topic, values: list[bytes]) -> None:
+        with self._writing():
+            self._writer.send(topic.name, values, partition=0)
+
+    def _flush(self) -> None:
+        with self._writing():
+            for (topic, number), offset in self._writer.flush().items():
+                self.written.setdefault(topic, {})[number] = offset
+
+    def _commit(self, *, with_offsets: bool = False) -> None:
+        span = self._state.progress.input
+        self._flush()
+        with self._writing():
+            if with_offsets:
+                self._writer.commit(self._outputs.names.client_id, named(span.topic, span.stop))
+                self._group_offsets, self._group_offsets_at = dict(span.stop), self._clock.now()
+            else:
+                self._writer.commit()
+        self._transaction = None
+
+    @contextmanager
+    def _writing(self) -> Iterator[_Transaction]:
+        transaction = self._transaction = self._transaction or _Transaction(self._clock.now())
+        try:
+            with self._monitor.waiting_for_broker():
+                yield transaction
+        except FencedError:
+            # Kafka reports a timeout and a rival alike, but only an old transaction times out.
+            if self._clock.now() - transaction.began_at >= TRANSACTION_TIMEOUT:
+                raise OutageError("the broker timed out a transaction") from None
+            raise FencedError(
+                f"another instance has taken over {self._outputs.names.prefix}.* and fenced this "
+                "one, as there is one writer at a time; to run both, give each its own --output"
+            ) from None
+
+    def _since_offsets(self) -> float:
+        return self._clock.now() - self._group_offsets_at

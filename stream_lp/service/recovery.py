@@ -1,0 +1,246 @@
+"""Brings the state to the last published frame, and the output topics into line with it.
+
+The input topic is the log, the frames topic says where each frame was cut, and a snapshot only
+saves time. So a first start, a restart, a rebuild from nothing and the return of a lost broker
+are all this one procedure.
+"""
+
+import logging
+from collections.abc import Callable, Generator
+from contextlib import ExitStack, closing, suppress
+from functools import partial
+
+import msgspec
+
+from stream_lp.errors import DamagedSnapshotError, InputError, StateError
+from stream_lp.events.window import Window
+from stream_lp.kafka.interface import Cluster, Topic
+from stream_lp.service.configuration import Configuration
+from stream_lp.service.corrections import corrections
+from stream_lp.service.formats import FrameRecord, Positions, Progress, Rejection
+from stream_lp.service.gaps import InputLog, afresh
+from stream_lp.service.intake import MAX_WAITING, Intake
+from stream_lp.service.metrics import Monitor
+from stream_lp.service.outputs import Outputs
+from stream_lp.service.publisher import Publisher
+from stream_lp.service.rereader import Rereader
+from stream_lp.service.source import numbered
+from stream_lp.service.state import Bookmark, State
+from stream_lp.state.store import SnapshotStore
+
+log = logging.getLogger(__name__)
+
+_decode_frame = msgspec.json.Decoder(FrameRecord).decode
+
+
+class Recovery:
+    """`pulse` is called often, and may raise to give up."""
+
+    state: State
+    intake: Intake
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        outputs: Outputs,
+        config: Configuration,
+        monitor: Monitor,
+        pulse: Callable[[], None],
+    ) -> None:
+        self._cluster, self._outputs, self._config = cluster, outputs, config
+        self._monitor, self._pulse = monitor, pulse
+        self._last: FrameRecord | None = None
+        #: Whether the state may differ from the one that made the published lists.
+        self._audit = False
+        #: Whether the state is still just what the snapshot holds.
+        self.as_saved = True
+
+    def run(self, store: SnapshotStore, stack: ExitStack) -> Publisher:
+        """Recover, and return the publisher, which the stack will close."""
+        # 1. Catch up before fencing, so that a start that is refused stops no running instance.
+        self._load(store)
+        self._replay()
+        # 2. Become the one writer. That settles the last transaction, which may add a frame.
+        publisher = stack.enter_context(
+            Publisher(self._cluster, self._outputs, self.state, self._config, self._monitor)
+        )
+        self._replay()
+        self._close_replayed()
+        # 3. Deal with what was written after the last frame's record.
+        self._note_rejections(publisher)
+        for scorer, topic in self._outputs.lists.items():
+            self._correct(publisher, scorer, topic)
+        return publisher
+
+    def _load(self, store: SnapshotStore) -> None:
+        config = self._config
+        try:
+            progress = partial(self._report, "loading the snapshot")
+            saved = store.load(partial(State.restore, config), progress)
+        except DamagedSnapshotError:
+            log.warning("no snapshot is sound, so the state is rebuilt from the input")
+            saved = None
+        self.state = saved or State.new(config, self._beginning())
+        self.intake = Intake(self.state, config.fields, config.clock)
+        if saved:
+            log.info("loaded the snapshot of frame %d", saved.predictor.frame)
+            if config.service.history and not saved.history:
+                raise StateError(
+                    f"the state in {config.service.state_dir} did not start from a history file, "
+                    f"and none can be added; drop --history, or empty it and {self._afresh}"
+                )
+        else:
+            self._audit, self.as_saved = True, False
+            self._load_history()
+
+    def _beginning(self) -> Progress:
+        """Where to read from with no snapshot: where the published frames began, if any."""
+        with closing(self._frame_records(0)) as records:
+            first = next((record for _, record in records), None)
+        log_now = InputLog(self._cluster, self._config.service)
+        if not first:
+            return Progress(log_now.unread())
+        self._require_same_window(first)
+        return Progress(log_now.for_rebuild(first.recovery.progress.input))
+
+    def _load_history(self) -> None:
+        from stream_lp.files.reader import read_events
+
+        if path := self._config.service.history:
+            self._report("reading the history file", 0, 1)
+            events = read_events(path, self._config.fields, self._config.file)
+            if not len(events):
+                raise InputError(f"the history file {path} holds no events")
+            self.intake.take_history(events)
+            log.info("read %s events from %s", f"{len(events):,}", path)
+
+    def _replay(self) -> None:
+        """Read the input to each recorded cut that the state lacks, and seal its frames."""
+        state, frames = self.state, self._outputs.frames
+        offset = state.bookmark.offset if state.bookmark.topic_id == frames.id else 0
+        records = self._frame_records(offset)
+        # Asked after the frames' end, the input's end lies beyond all of their cuts.
+        log_now = InputLog(self._cluster, self._config.service)
+        if log_now.resume(state.progress):
+            self._audit, self.as_saved = True, False
+        span = state.progress.input
+        first, total = sum(span.stop.values()), sum(log_now.end.values())
+        with ExitStack() as stack:
+            stack.enter_context(closing(records))
+            rereader = None
+            for offset, record in records:
+                self._last, state.bookmark = record, Bookmark(frames.id, offset)
+                self._require_same_window(record)
+                cut, sealed = record.recovery, state.predictor.sealed_ms
+                if sealed is not None and cut.as_of_ms <= sealed:
+                    continue
+                self._adopt(cut.progress)
+                rereader = rereader or stack.enter_context(Rereader(self._cluster, span))
+                for batch in rereader.read_to(log_now.reachable(cut.progress.input)):
+                    if batch:
+                        self.intake.take(batch)
+                    done = sum(span.stop.values()) - first
+                    self._report("reading the input again", done, total - first)
+                state.predictor.seal(cut.as_of_ms)
+                if state.predictor.waiting > MAX_WAITING:
+                    state.predictor.close(cut.as_of_ms)
+                tally, recorded = state.progress.tally, cut.progress.tally
+                self._audit |= (tally.accepted, tally.late) != (recorded.accepted, recorded.late)
+                self.as_saved = False
+
+    def _adopt(self, recorded: Progress) -> None:
+        """Take over the decisions that were made when a frame's input was first read."""
+        progress = self.state.progress
+        if recorded.history != progress.history:
+            then = "another history file" if progress.history else "a history file"
+            raise StateError(
+                f"the published frames began with {then if recorded.history else 'no history'}; "
+                f"give --history as it was then, or {self._afresh}"
+            )
+        progress.floor_ms = recorded.floor_ms
+        self.state.rejections.adopt(recorded)
+
+    def _close_replayed(self) -> None:
+        predictor, last = self.state.predictor, self._last
+        self._report("computing the lists", 0, 1)
+        if predictor.sealed_ms is not None:
+            predictor.close(predictor.sealed_ms)
+        if not last or last.recovery.as_of_ms < (predictor.as_of_ms or last.recovery.as_of_ms):
+            self._audit = True  # The state is ahead of these topics: it was published elsewhere.
+        elif (predictor.frame, predictor.as_of_ms) != (last.frame, last.recovery.as_of_ms):
+            raise StateError(
+                f"{self._outputs.frames.name} has frame {last.frame} end at {last.as_of}, but this "
+                f"state, input and settings give frame {predictor.frame}, so they are not those "
+                f"that made it; restore them, or {self._afresh}"
+            )
+
+    def _note_rejections(self, publisher: Publisher) -> None:
+        topic, last = self._outputs.rejected, self._last
+        known: Positions = {}
+        if last and last.recovery.topic_ids.get(topic.name) == topic.id:
+            known = last.recovery.rejected_offsets
+            self.state.rejections.adopt(last.recovery.progress)
+        start = self._cluster.start_offsets(topic.partitions[:1])
+        start = {p: max(offset, known.get(p.number, 0)) for p, offset in start.items()}
+        stop = self._cluster.end_offsets(topic.partitions[:1])
+        for records in self._cluster.read(start, stop):
+            self._pulse()
+            for value in records.values:
+                with suppress(ValueError):  # It is not ours.
+                    rejection = msgspec.json.decode(value or b"", type=Rejection)
+                    self.state.rejections.note_published(rejection)
+        publisher.written[topic.name] = numbered(stop)
+
+    def _correct(self, publisher: Publisher, scorer: str, topic: Topic) -> None:
+        self._report(f"checking {topic.name}", 0, 1)
+        last, trusted = self._last, {}
+        if (
+            last
+            and last.recovery.settings == self._config.digest
+            and last.recovery.topic_ids.get(topic.name) == topic.id
+        ):
+            trusted = last.offsets[topic.name]
+        publisher.written[topic.name] = dict(trusted)
+        audit = self._audit or not trusted
+        chunks = corrections(
+            self._cluster, topic, trusted, self.state.predictor, scorer, audit=audit
+        )
+        if sent := publisher.correct(scorer, chunks):
+            self._monitor.lists[scorer].inc(sent)
+            log.info("sent %s lists to %s again", f"{sent:,}", topic.name)
+
+    def _frame_records(self, offset: int) -> Generator[tuple[int, FrameRecord], None, None]:
+        """The committed frame records from an offset to the topic's end at the time of the call."""
+        partition = self._outputs.frames.partitions[0]
+        start = max(offset, self._cluster.start_offsets([partition])[partition])
+        batches = self._cluster.read({partition: start}, self._cluster.end_offsets([partition]))
+        return (
+            (offset, self._decode(offset, value))
+            for records in batches
+            for offset, value in zip(records.offsets, records.values, strict=True)
+        )
+
+    def _decode(self, offset: int, value: bytes | None) -> FrameRecord:
+        try:
+            return _decode_frame(value or b"")
+        except ValueError as error:
+            raise StateError(
+                f"offset {offset} of {self._outputs.frames.name} holds no frame record ({error}), "
+                f"so something else writes there; {self._afresh}"
+            ) from None
+
+    def _require_same_window(self, record: FrameRecord) -> None:
+        then, now = record.recovery.window, self._config.model.window
+        if then != now and Window(then) != Window(now):
+            raise StateError(
+                f"the frames in {self._outputs.frames.name} have window={then}, but the setting "
+                f"is window={now}; restore the setting, or {self._afresh}"
+            )
+
+    def _report(self, step: str, done: int, total: int) -> None:
+        self._monitor.recovering(step, done / max(total, 1))
+        self._pulse()
+
+    @property
+    def _afresh(self) -> str:
+        return afresh(self._config.service)

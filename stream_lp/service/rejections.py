@@ -1,0 +1,61 @@
+"""Unusable records on their way to the rejected topic, each exactly once.
+
+Within a partition each kind of rejection arises in order of offset. One offset for each therefore
+says which have been published, and reading the input again repeats none.
+"""
+
+from stream_lp.kafka.interface import Records
+from stream_lp.service.formats import Progress, Rejection, RejectionKind
+
+_MOST_KEPT = 65_536
+#: The bytes go in twice: as text, where JSON may spell one with six, and in base 64.
+LARGEST_REJECTION = 8 * _MOST_KEPT
+
+
+class Rejections:
+    def __init__(self, progress: Progress) -> None:
+        self.pending: list[Rejection] = []
+        self._progress = progress
+
+    def add(self, records: Records, position: int, kind: RejectionKind, reason: str) -> None:
+        self._progress.tally.rejected += 1
+        partition, offset = records.partition.number, records.offsets[position]
+        if offset < self._progress.rejected.get(kind, {}).get(partition, 0):
+            return
+        value = records.values[position] or b""
+        kept = value[:_MOST_KEPT]
+        rejection = Rejection(
+            reason=reason,
+            kind=kind,
+            topic=records.partition.topic,
+            topic_id=self._progress.input.topic_id,
+            partition=partition,
+            offset=offset,
+            size=len(value),
+            value=kept.decode(errors="replace"),
+            value_base64=kept,
+            truncated=len(kept) < len(value),
+        )
+        self.pending.append(rejection)
+
+    def take(self) -> list[Rejection]:
+        """The pending rejections, which count as published from here on."""
+        taken, self.pending = self.pending, []
+        for rejection in taken:
+            self.note_published(rejection)
+        return taken
+
+    def note_published(self, rejection: Rejection) -> None:
+        if rejection.topic_id == self._progress.input.topic_id:
+            self._published_below(rejection.kind, rejection.partition, rejection.offset + 1)
+
+    def adopt(self, recorded: Progress) -> None:
+        """Note all that a frame's record says was published."""
+        if recorded.input.topic_id == self._progress.input.topic_id:
+            for kind, offsets in recorded.rejected.items():
+                for partition, offset in offsets.items():
+                    self._published_below(kind, partition, offset)
+
+    def _published_below(self, kind: RejectionKind, partition: int, offset: int) -> None:
+        below = self._progress.rejected.setdefault(kind, {})
+        below[partition] = max(offset, below.get(partition, 0))

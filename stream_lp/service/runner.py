@@ -1,0 +1,136 @@
+"""The service on any cluster: recover, run, and recover again whenever the broker was lost."""
+
+import logging
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager, suppress
+from threading import Event
+
+from stream_lp.errors import StateError
+from stream_lp.events.settings import InputSettings
+from stream_lp.files.settings import FileSettings
+from stream_lp.kafka.errors import (
+    MissingTopicError,
+    OffsetOutOfRangeError,
+    OutageError,
+)
+from stream_lp.kafka.interface import Cluster
+from stream_lp.service.clock import Clock
+from stream_lp.service.configuration import Configuration
+from stream_lp.service.loop import Loop
+from stream_lp.service.memory import MemoryGuard, MemoryLimitError
+from stream_lp.service.metrics import Monitor
+from stream_lp.service.outputs import prepare_outputs
+from stream_lp.service.recovery import Recovery
+from stream_lp.service.settings import ServiceSettings
+from stream_lp.service.snapshots import Snapshots
+from stream_lp.service.source import Source, TopicReplacedError
+from stream_lp.settings import ModelSettings
+from stream_lp.state.store import SnapshotStore
+
+_POLL_SECONDS = 0.1
+_RETRY_SECONDS = 0.5
+#: Recovery either gets past these or says what exactly is wrong.
+_SETBACKS = (OutageError, OffsetOutOfRangeError, TopicReplacedError)
+
+log = logging.getLogger(__name__)
+
+
+class _StoppedError(Exception):
+    """Ends a recovery that is no longer wanted."""
+
+
+class Service:
+    def __init__(
+        self,
+        cluster: Cluster,
+        model: ModelSettings,
+        settings: ServiceSettings,
+        fields: InputSettings | None = None,
+        file: FileSettings | None = None,
+        *,
+        clock: Clock | None = None,
+        monitor: Monitor | None = None,
+        stopping: Event | None = None,
+    ) -> None:
+        clock = clock or Clock()
+        self.monitor = monitor or Monitor(model.scorers, clock=clock)
+        self._cluster = cluster
+        self._config = Configuration(
+            model, settings, fields or InputSettings(), file or FileSettings(), clock
+        )
+        self._memory = MemoryGuard(settings.memory_bytes)
+        self.monitor.memory_limit.set(self._memory.threshold)
+        self._stopping = stopping or Event()
+
+    def run(self) -> None:
+        """Run until stopped, or until caught up if the settings say so."""
+        with SnapshotStore(self._config.service.state_dir) as store, suppress(_StoppedError):
+            while not self._stopping.is_set():
+                try:
+                    self._run_once(store)
+                    return
+                except _SETBACKS as error:
+                    log.warning("recovering, because %s", error)
+                    self.monitor.obstacle = "waiting for the broker"
+                time.sleep(_RETRY_SECONDS)
+
+    def stop(self) -> None:
+        """Ask `run`, from any thread, to save the state and return."""
+        self._stopping.set()
+
+    @contextmanager
+    def recovered(self, store: SnapshotStore) -> Iterator[Loop]:
+        """The loop at the last published frame. Leaving the block saves nothing, like a crash."""
+        cluster, config, monitor = self._cluster, self._config, self.monitor
+        cluster.topic(config.service.input)  # A misspelt input leaves no output topics behind.
+        outputs = prepare_outputs(cluster, config.model, config.service)
+        with ExitStack() as stack:
+            recovery = Recovery(cluster, outputs, config, monitor, self._pulse)
+            publisher, state = recovery.run(store, stack), recovery.state
+            snapshots = stack.enter_context(Snapshots(store, state, config, monitor))
+            if recovery.as_saved:
+                snapshots.take_as_saved()
+            source = stack.enter_context(Source(cluster, state.progress.input, config.clock))
+            monitor.recovered()
+            log.info("reading %s from frame %d on", config.service.input, state.predictor.frame + 1)
+            yield Loop(
+                state, source, recovery.intake, publisher, snapshots, self._memory, config, monitor
+            )
+
+    def _run_once(self, store: SnapshotStore) -> None:
+        with self.recovered(store) as loop:
+            try:
+                while not (self._stopping.is_set() or loop.turn(_POLL_SECONDS)):
+                    pass
+            except MemoryLimitError:
+                loop.finish()
+                raise
+            except (*_SETBACKS, MissingTopicError):
+                with suppress(StateError):
+                    loop.save()
+                raise
+            self.monitor.obstacle = "stopping"
+            loop.finish()
+
+    def _pulse(self) -> None:
+        if self._stopping.is_set():
+            raise _StoppedError
+        self._memory.check()
+
+
+@contextmanager
+def running(service: Service) -> Iterator[Service]:
+    """Run a service on a thread of its own, from when it is ready until the block ends."""
+    with ThreadPoolExecutor(1, "service") as thread:
+        run = thread.submit(service.run)
+        try:
+            while service.monitor.why_not_ready() and not run.done():
+                wait([run], 0.005)
+            if run.done():
+                run.result()
+            yield service
+        finally:
+            service.stop()
+            run.result()

@@ -1,0 +1,93 @@
+"""The settings of `stream-lp run` that do not change what is predicted."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from stream_lp.events.duration import parse_duration
+from stream_lp.settings import require, setting
+
+MAX_DEFAULT_LATENESS_MS = 300_000
+
+_TOPIC = re.compile(r"[A-Za-z0-9._-]{1,200}")
+_ADDRESS = re.compile(r"\[?(.*?)\]?:([0-9]{1,5})")
+_SIZE = re.compile(r"\s*([0-9]{1,9}(?:\.[0-9]+)?)\s*([kmgt])(i?)b?\s*", re.IGNORECASE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServiceSettings:
+    """The service."""
+
+    state_dir: Path = setting(help="Folder for snapshots; made if missing.", metavar="DIR")
+    input: str = setting("interactions", help="Topic of events.", metavar="TOPIC")
+    output: str = setting("predictions", help="Prefix of the output topics.", metavar="PREFIX")
+    history: Path | None = setting(
+        None, help="File of earlier events to start from; it may overlap the topic.", metavar="FILE"
+    )
+    until_caught_up: bool = setting(
+        False, help="Read to the input's present end, publish, save the state and exit."
+    )
+    lateness: str | None = setting(
+        None,
+        help="How long a frame stays open after its end; by default a tenth of the window, "
+        "at most 5m.",
+        metavar="LENGTH",
+    )
+    idle_timeout: str = setting(
+        "5s", help="How long a partition with nothing to read holds time back.", metavar="LENGTH"
+    )
+    snapshot_interval: str = setting("1m", help="Least time between snapshots.", metavar="LENGTH")
+    memory_limit: str | None = setting(
+        None,
+        help="Memory to stay within, such as 4GB; by default the container's or the machine's.",
+        metavar="SIZE",
+    )
+    accept_gap: bool = setting(
+        False, help="Go on from the saved state although input that was never read is gone."
+    )
+    http: str = setting(
+        "127.0.0.1:8750",
+        help="Address of /metrics, /healthz and /readyz, or off.",
+        metavar="HOST:PORT",
+    )
+
+    def __post_init__(self) -> None:
+        for name in ("input", "output"):
+            value = getattr(self, name)
+            rule = "up to 200 letters, digits, dots, dashes and underscores"
+            require(bool(_TOPIC.fullmatch(value)), name, value, rule)
+        # Reading each value checks it.
+        _ = self.lateness_ms(0), self.idle_seconds, self.snapshot_seconds
+        _ = self.memory_bytes, self.http_address
+
+    def lateness_ms(self, window_ms: int) -> int:
+        if self.lateness is None:
+            return min(window_ms // 10, MAX_DEFAULT_LATENESS_MS)
+        return parse_duration(self.lateness, "lateness")
+
+    @property
+    def idle_seconds(self) -> float:
+        return parse_duration(self.idle_timeout, "idle_timeout") / 1000
+
+    @property
+    def snapshot_seconds(self) -> float:
+        return parse_duration(self.snapshot_interval, "snapshot_interval") / 1000
+
+    @property
+    def memory_bytes(self) -> int | None:
+        if self.memory_limit is None:
+            return None
+        size = _SIZE.fullmatch(self.memory_limit)
+        require(bool(size), "memory_limit", self.memory_limit, "a size such as 512MB or 4GiB")
+        assert size
+        unit: int = (1024 if size[3] else 1000) ** ("kmgt".index(size[2].lower()) + 1)
+        return int(float(size[1]) * unit)
+
+    @property
+    def http_address(self) -> tuple[str, int] | None:
+        if self.http.lower() == "off":
+            return None
+        address = _ADDRESS.fullmatch(self.http)
+        require(bool(address and int(address[2]) < 2**16), "http", self.http, "HOST:PORT or off")
+        assert address
+        return address[1] or "127.0.0.1", int(address[2])

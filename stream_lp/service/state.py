@@ -1,0 +1,112 @@
+"""All that the service must carry over a restart, and its form in a snapshot."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_lp.errors import DamagedSnapshotError, StateError
+from stream_lp.events.window import Window
+from stream_lp.predictor import LinkPredictor
+from stream_lp.service.configuration import Configuration
+from stream_lp.service.formats import Progress
+from stream_lp.service.history import History
+from stream_lp.service.rejections import Rejections
+from stream_lp.service.watermarks import Watermarks
+from stream_lp.settings import STATE_SETTINGS, ModelSettings
+
+Arrays = dict[str, NDArray[Any]]
+
+_FINGERPRINTS = "history_fingerprints"
+
+
+class Bookmark(msgspec.Struct):
+    """Where the frames topic holds the record of the last closed frame."""
+
+    topic_id: str = ""
+    offset: int = 0
+
+
+class _Header(msgspec.Struct):
+    settings: dict[str, Any]
+    progress: Progress
+    bookmark: Bookmark
+    latest_times: dict[int, list[int]]
+    late_into: int | None
+    history_span: tuple[int, int] | None
+
+
+@dataclass
+class State:
+    predictor: LinkPredictor
+    progress: Progress
+    watermarks: Watermarks
+    rejections: Rejections
+    bookmark: Bookmark
+    history: History | None = None
+
+    @classmethod
+    def new(
+        cls, config: Configuration, progress: Progress, predictor: LinkPredictor | None = None
+    ) -> Self:
+        predictor = predictor or LinkPredictor.from_settings(config.model)
+        window, service = predictor.window, config.service
+        lateness = service.lateness_ms(window.length_ms)
+        watermarks = Watermarks(window, lateness, service.idle_seconds, config.clock)
+        return cls(predictor, progress, watermarks, Rejections(progress), Bookmark())
+
+    @property
+    def open_from(self) -> int | None:
+        """The start of the oldest open frame, or None before any event."""
+        predictor, window = self.predictor, self.predictor.window
+        if predictor.as_of_ms is not None:
+            return predictor.as_of_ms
+        end = predictor.next_event_frame_end()
+        return None if end is None else window.start(window.index(end - 1))
+
+    def capture(self) -> tuple[dict[str, Any], Arrays]:
+        """A snapshot's header and arrays, which nothing that happens later will change."""
+        history, arrays = self.history, self.predictor.state()
+        header = _Header(
+            settings=asdict(self.predictor.settings),
+            progress=self.progress,
+            bookmark=self.bookmark,
+            latest_times=self.watermarks.front.latest,
+            late_into=self.watermarks.late_into,
+            history_span=(history.first_ms, history.last_ms) if history else None,
+        )
+        if history:
+            arrays[_FINGERPRINTS] = history.fingerprints
+        return msgspec.to_builtins(header, str_keys=True), arrays
+
+    @classmethod
+    def restore(cls, config: Configuration, saved: dict[str, Any], arrays: Arrays) -> Self:
+        try:
+            header = msgspec.convert(saved, _Header, str_keys=True)
+            model = ModelSettings(**header.settings)
+        except (ValueError, TypeError) as error:
+            raise DamagedSnapshotError(f"its header is wrong: {error}") from error
+        _require_same(model, config)
+        fingerprints = arrays.pop(_FINGERPRINTS, None)
+        state = cls.new(config, header.progress, LinkPredictor.from_state(config.model, arrays))
+        state.bookmark = header.bookmark
+        state.watermarks.late_into = header.late_into
+        for partition, times in header.latest_times.items():
+            state.watermarks.front.observe(partition, np.array(times, np.int64))
+        if header.history_span and fingerprints is not None:
+            state.history = History(*header.history_span, fingerprints)
+        return state
+
+
+def _require_same(saved: ModelSettings, config: Configuration) -> None:
+    for name in STATE_SETTINGS:
+        then, now = getattr(saved, name), getattr(config.model, name)
+        if Window(then) != Window(now) if name == "window" else then != now:
+            also = " and another output prefix" if name == "window" else ""
+            raise StateError(
+                f"the state in {config.service.state_dir} has {name}={then}, but the setting is "
+                f"{name}={now}; restore the setting, or rebuild from the input with an empty "
+                f"state folder{also}"
+            )

@@ -1,0 +1,28 @@
+"""The names that follow from the output prefix."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class OutputNames:
+    prefix: str
+
+    def lists(self, scorer: str) -> str:
+        return f"{self.prefix}.{scorer}"
+
+    @property
+    def frames(self) -> str:
+        return f"{self.prefix}.frames"
+
+    @property
+    def rejected(self) -> str:
+        return f"{self.prefix}.rejected"
+
+    @property
+    def control(self) -> str:
+        return f"{self.prefix}.control"
+
+    @property
+    def client_id(self) -> str:
+        """Both the transactional id, which admits one writer, and the consumer group."""
+        return f"stream-lp.{self.prefix}"

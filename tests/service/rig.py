@@ -1,0 +1,217 @@
+"""A service that a test moves by hand, on any cluster. Frames are 10 s and the clock is fake.
+
+`a-b@5` is an event at second 5.
+"""
+
+import json
+import re
+import time
+from contextlib import ExitStack
+from dataclasses import fields
+
+from stream_lp import LinkPredictor
+from stream_lp.events.settings import InputSettings
+from stream_lp.kafka.interface import Partition
+from stream_lp.service.clock import Clock
+from stream_lp.service.loop import PROBE_SECONDS
+from stream_lp.service.runner import Service
+from stream_lp.service.settings import ServiceSettings
+from stream_lp.settings import ModelSettings
+from stream_lp.state.store import SnapshotStore
+
+#: The fake clock's date, in seconds: midnight on 15 January 2027.
+TODAY = 1_799_971_200
+DAY = 86_400
+YEAR = 365 * DAY
+#: Long enough for a silent partition to count as idle, and too short for a frame to run out.
+IDLE = 6.5
+
+SCORERS = ("event", "lcf")
+
+
+class FakeClock(Clock):
+    def __init__(self):
+        self.seconds = 0.0
+
+    def now(self):
+        return self.seconds
+
+    def wall_ms(self):
+        return int((TODAY + self.seconds) * 1000)
+
+
+def parse(events, base=0):
+    if not isinstance(events, str):
+        return [(src, dst, base + ts) for src, dst, ts in events]
+    found = re.findall(r"(\w+)-(\w+)@(-?[\d.]+)", events)
+    return [(src, dst, base + float(ts)) for src, dst, ts in found]
+
+
+def encode(events):
+    return [json.dumps({"src": src, "dst": dst, "ts": ts}).encode() for src, dst, ts in events]
+
+
+def members(predictor):
+    return {
+        (scorer, record["node"]): [one["node"] for one in record["predictions"]]
+        for scorer in predictor.settings.scorers
+        for chunk in predictor.lists(scorer)
+        for record in map(json.loads, chunk.values())
+    }
+
+
+def engine_lists(*steps, base=0, **model):
+    """What the engine alone gives. Each step is events to ingest, or a second to advance to."""
+    predictor = LinkPredictor(**{"window": "10s"} | model)
+    for step in steps:
+        if isinstance(step, int | float):
+            predictor.advance(base + step)
+        elif events := parse(step, base):
+            predictor.ingest(*map(list, zip(*events, strict=True)))
+    return members(predictor)
+
+
+class Subscriber:
+    """Reads the output topics from their start."""
+
+    def __init__(self, cluster, output):
+        self.cluster, self.output = cluster, output
+
+    def records(self, suffix, committed=True):
+        """A topic's records, as (partition, offset, key, parsed value)."""
+        partitions = self.cluster.topic(f"{self.output}.{suffix}").partitions
+        start = self.cluster.start_offsets(partitions)
+        stop = self._settled_ends(partitions, committed)
+        return [
+            (run.partition.number, offset, key and key.decode(), value and json.loads(value))
+            for run in self.cluster.read(start, stop, committed=committed)
+            for offset, key, value in zip(run.offsets, run.keys, run.values, strict=True)
+        ]
+
+    def frames(self):
+        return [value for *_, value in self.records("frames")]
+
+    def numbers(self):
+        return [record["frame"] for record in self.frames()]
+
+    def rejected(self):
+        return [value for *_, value in self.records("rejected")]
+
+    def lists(self, committed=True, scorers=SCORERS, at=None):
+        """The members of every list that is held at the end, or `at` a frame record's offsets."""
+        held = {}
+        for scorer in scorers:
+            ends = at and at["offsets"][f"{self.output}.{scorer}"]
+            for partition, offset, key, value in self.records(scorer, committed):
+                if not at or offset < ends.get(str(partition), 0):
+                    held[scorer, key] = value and [one["node"] for one in value["predictions"]]
+        return {key: value for key, value in held.items() if value is not None}
+
+    def _settled_ends(self, partitions, committed):
+        # A broker writes a transaction's markers just after it has answered the commit.
+        give_up = time.monotonic() + 2
+        while True:
+            ends = self.cluster.end_offsets(partitions, committed=committed)
+            settled = ends == self.cluster.end_offsets(partitions, committed=False)
+            if settled or time.monotonic() > give_up:
+                return ends
+
+
+class Rig(Subscriber):
+    def __init__(self, cluster, name, folder, partitions=1, **settings):
+        super().__init__(cluster, f"{name}.out")
+        self.input = cluster.create_topic(name, partitions).name
+        self.clock = FakeClock()
+        self.settings = {"window": "10s", "state_dir": folder} | settings
+        self.loop = self.service = None
+        self._running = ExitStack()
+        self._writer = None
+
+    def partition(self, number=0):
+        return Partition(self.input, number)
+
+    def send(self, events, partition=0, base=0):
+        self.send_raw(encode(parse(events, base)), partition)
+
+    def send_raw(self, values, partition=0):
+        self._writer = self._writer or self.cluster.writer()
+        self._writer.send(self.input, values, partition=partition)
+        self._writer.flush()
+
+    def drop_writer(self):
+        if self._writer:
+            self._writer.close()
+        self._writer = None
+
+    def make(self, **changes):
+        """A service with the rig's settings, and these."""
+        given = {"input": self.input, "output": self.output} | self.settings | changes
+        groups = [
+            group(**{f.name: given.pop(f.name) for f in fields(group) if f.name in given})
+            for group in (ModelSettings, ServiceSettings, InputSettings)
+        ]
+        assert not given
+        self.service = Service(self.cluster, *groups, clock=self.clock)
+        return self.service
+
+    def start(self, **changes):
+        self.crash()
+        service = self.make(**changes)
+        store = self._running.enter_context(SnapshotStore((self.settings | changes)["state_dir"]))
+        self.loop = self._running.enter_context(service.recovered(store))
+        return self
+
+    def read_all(self):
+        """Let the service read all that was sent, in no time by its clock."""
+        self.loop.turn(0)
+        ends = self.cluster.end_offsets(self.cluster.topic(self.input).partitions)
+        positions, give_up = self.loop.state.progress.input, time.monotonic() + 30
+        while any(positions.stop.get(p.number, end) < end for p, end in ends.items()):
+            assert time.monotonic() < give_up
+            self.loop.turn(0.01)
+
+    def wait(self, seconds):
+        """Let time pass, with the service reading all there is."""
+        self.read_all()
+        for _ in range(round(seconds / PROBE_SECONDS)):
+            self.clock.seconds += PROBE_SECONDS
+            self.read_all()
+
+    def tick(self, seconds):
+        """Let time pass, whatever the service can or cannot read."""
+        for _ in range(round(seconds / PROBE_SECONDS)):
+            self.clock.seconds += PROBE_SECONDS
+            self.loop.turn(0)
+
+    def catch_up(self, **changes):
+        """One whole run with `until_caught_up`."""
+        self.crash()
+        self.make(until_caught_up=True, **changes).run()
+
+    def stop(self):
+        self.loop.finish()
+        self.crash()
+
+    def crash(self):
+        self._running.close()
+
+    def close(self):
+        self.crash()
+        self.drop_writer()
+
+    def metric(self, name, **labels):
+        labels = {key: str(value) for key, value in labels.items()}
+        return self.service.monitor.registry.get_sample_value(f"stream_lp_{name}", labels)
+
+    @property
+    def frame(self):
+        return self.metric("frame")
+
+    def accounts(self):
+        """The records read, and the sum of what became of them."""
+        ignored = ("self_loop", "tombstone", "in_history")
+        read = sum(self.metric("records_read_total", source=s) for s in ("topic", "history"))
+        fates = ("records_applied_total", "records_waiting", "records_rejected_total")
+        return read, sum(map(self.metric, fates)) + sum(
+            self.metric("records_ignored_total", reason=reason) for reason in ignored
+        )
