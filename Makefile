@@ -3,7 +3,7 @@ BIN := .venv/bin
 UV := $(BIN)/uv
 READY := .venv/ready
 
-.PHONY: install demo test lint bench bench-quick lock
+.PHONY: install demo test chaos soak lint bench bench-quick lock
 
 install: $(READY)
 
@@ -12,6 +12,12 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest
+
+chaos: $(READY)
+	$(BIN)/python -m tests.endurance.chaos
+
+soak: $(READY)
+	$(BIN)/python -m tests.endurance.soak
 
 lint: $(READY)
 	$(BIN)/ruff check .
