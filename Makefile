@@ -3,7 +3,7 @@ BIN := .venv/bin
 UV := $(BIN)/uv
 READY := .venv/ready
 
-.PHONY: install demo test chaos soak lint bench bench-quick lock
+.PHONY: install demo test chaos soak lint bench bench-quick lock docs
 
 install: $(READY)
 
@@ -29,6 +29,9 @@ bench: $(READY)
 
 bench-quick: $(READY)
 	$(BIN)/python -m benchmarks --quick
+
+docs: $(READY)
+	$(BIN)/python -m tests.cli.settings_table
 
 lock: $(UV)
 	$(UV) pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header \

@@ -9,7 +9,7 @@ from stream_lp.cli.logs import start_logging
 from stream_lp.errors import SettingsError, StreamLPError
 
 #: Each is the function of that name in the module of that name, in the order of `--help`.
-COMMANDS: list[str] = ["replay", "run", "feed"]
+COMMANDS = ["demo", "replay", "run", "feed", "watch"]
 
 _INTERRUPTED = 130
 

@@ -1,8 +1,6 @@
 """`stream-lp replay`."""
 
 import logging
-import os
-import sys
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -61,9 +59,9 @@ def replay(
     """
     from stream_lp.files.output import open_output
 
-    if output.out and output.out.is_file():
-        source = os.fstat(sys.stdin.fileno()) if file == "-" else Path(file).stat()
-        apart = not os.path.samestat(source, output.out.stat())
+    source = Path("/dev/stdin" if file == "-" else file)
+    if output.out and output.out.is_file() and source.exists():
+        apart = not output.out.samefile(source)
         require(apart, "out", str(output.out), "another file than the input")
 
     with open_output(output.out) as out:

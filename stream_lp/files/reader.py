@@ -51,11 +51,8 @@ def read_batches(
     name = "standard input" if path == STANDARD_INPUT else str(path)
     events, skipped, first_bad = 0, 0, ""
     with ExitStack() as stack:
-        raw = (
-            sys.stdin.buffer
-            if path == STANDARD_INPUT
-            else stack.enter_context(Path(path).open("rb"))
-        )
+        source: Any = sys.stdin.buffer if path == STANDARD_INPUT else io.FileIO(path)
+        raw = stack.enter_context(io.BufferedReader(source))
         stretches = _stretches(raw, name, fields, settings.encoding)
         # A pipe may never answer, and then Ctrl-C would wait for the thread that reads it.
         if raw.seekable():

@@ -1,0 +1,99 @@
+"""Predictions as they look in a terminal.
+
+Anyone who can write to the input chooses ids, so text from a record enters only by `plain`.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console, Group, RenderableType
+from rich.table import Column, Table
+from rich.text import Text
+
+from stream_lp.service.formats import FrameRecord
+from stream_lp.subscribing import NodeList
+
+ACCENT = "cyan"
+
+
+def console() -> Console:
+    return Console(markup=False, emoji=False, highlight=False)
+
+
+def plain(text: str, style: str = "") -> Text:
+    r"""Text with every character that a terminal would act on spelled out.
+
+    >>> print(plain("[red]\x1b[2J\u202e").plain)
+    [red]\x1b[2J\u202e
+    """
+    return Text("".join(c if c.isprintable() else ascii(c)[1:-1] for c in text), style)
+
+
+def frame_summary(frame: FrameRecord) -> RenderableType:
+    first = frame.frame - frame.frames + 1
+    heading = f"Frames {first}-{frame.frame}" if frame.frames > 1 else f"Frame {frame.frame}"
+    kinds = frame.kinds
+    return Group(
+        Text.assemble((heading, "bold"), " as of ", plain(frame.as_of)),
+        Text(
+            f"{frame.events:,} events; pairs: {kinds.innovative:,} began, "
+            f"{kinds.conservative:,} went on, {kinds.regressive:,} stopped"
+            + (f", {kinds.expired:,} expired" if kinds.expired else "")
+            + f"\n{frame.nodes:,} nodes, {frame.pairs:,} pairs, "
+            f"{sum(frame.lists.values()):,} lists published",
+            "dim",
+        ),
+    )
+
+
+def top_pairs(frame: FrameRecord, scorers: Sequence[str], count: int | None = None) -> Table:
+    return side_by_side(
+        ranking(
+            f"Best pairs by {scorer}",
+            [
+                (
+                    Text.assemble(plain(pair.node), (" - ", "dim"), plain(pair.other)),
+                    pair.score,
+                    pair.known,
+                )
+                for pair in frame.top_pairs[scorer][:count]
+            ],
+        )
+        for scorer in scorers
+        if scorer in frame.top_pairs
+    )
+
+
+def node_list(node: str, scorer: str, found: NodeList | None) -> RenderableType:
+    heading = Text.assemble(plain(node, "bold"), f" by {scorer}")
+    if found is None:
+        return heading + Text(": no predictions", "dim")
+    return Group(
+        Text.assemble(heading, f", frame {found.frame} as of ", plain(found.as_of)),
+        ranking(
+            "Candidate", [(plain(one.node), one.score, one.known) for one in found.predictions]
+        ),
+    )
+
+
+def ranking(heading: str, rows: Sequence[tuple[Text, float, bool]]) -> Table:
+    """Rows of a label, a score, and whether the pair is in the graph already."""
+    table = Table(
+        Column("#", justify="right", style="dim"),
+        Column(plain(heading), overflow="fold"),
+        Column("Score", justify="right", style=ACCENT, no_wrap=True),
+        box=box.SIMPLE_HEAD,
+        show_edge=False,
+        pad_edge=False,
+        padding=(0, 1, 0, 0),
+    )
+    for rank, (label, score, known) in enumerate(rows, 1):
+        digits = f"{score:,.0f}" if abs(score) >= 1000 else f"{score:#.4g}"
+        table.add_row(str(rank), label + Text(" (known)" if known else "", "dim"), digits)
+    return table
+
+
+def side_by_side(parts: Iterable[RenderableType]) -> Table:
+    grid = Table.grid(padding=(0, 3))
+    grid.add_row(*parts)
+    return grid

@@ -1,0 +1,111 @@
+"""Reading the output topics as any subscriber would, and printing what arrives."""
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+import msgspec
+
+from stream_lp.cli import views
+from stream_lp.events.shown import shown
+from stream_lp.kafka.errors import MissingTopicError
+from stream_lp.kafka.interface import Cluster, Offsets, Partition, Records
+from stream_lp.service.formats import FrameRecord
+from stream_lp.service.topics import OutputNames
+from stream_lp.subscribing import NodeList
+
+log = logging.getLogger(__name__)
+
+# Transaction markers and aborted records take offsets too, so the last offset may hold no frame.
+_RECENT_OFFSETS = 100
+_POLL_SECONDS = 0.5
+
+_Record = TypeVar("_Record")
+
+
+def watch_frames(cluster: Cluster, prefix: str, scorers: Sequence[str], once: bool) -> None:
+    topic = OutputNames(prefix).frames
+    start, end = _bounds(cluster, _await_topics(cluster, [topic], once))
+    recent = {
+        partition: max(start[partition], at - _RECENT_OFFSETS) for partition, at in end.items()
+    }
+    present = [value for records in cluster.read(recent, end) for value in records.values][-1:]
+    if not present:
+        log.info("No frame has been published yet.")
+
+    console = views.console()
+
+    def show(values: Sequence[bytes | None]) -> None:
+        for value in values:
+            if frame := _decoded(value, FrameRecord, topic):
+                console.print(views.frame_summary(frame))
+                console.print(views.top_pairs(frame, scorers))
+                console.line()
+
+    show(present)
+    for records in [] if once else _follow(cluster, end):
+        show(records.values)
+
+
+def watch_node(
+    cluster: Cluster, prefix: str, scorers: Sequence[str], once: bool, node: str
+) -> None:
+    scorer_of = {OutputNames(prefix).lists(scorer): scorer for scorer in scorers}
+    partitions = _await_topics(cluster, list(scorer_of), once)
+    start, end = _bounds(cluster, partitions)
+    key, console = node.encode(), views.console()
+
+    def show(topic: str, value: bytes | None) -> None:
+        found = _decoded(value, NodeList, topic)
+        console.print(views.node_list(node, scorer_of[topic], found))
+        console.line()
+
+    # A key moves to another partition when some are added, so the latest is told by its time.
+    present: dict[str, tuple[int, bytes | None]] = {p.topic: (-1, None) for p in partitions}
+    for records in cluster.read(start, end):
+        for at in _positions(records, key)[-1:]:
+            if records.timestamps[at] >= present[records.partition.topic][0]:
+                present[records.partition.topic] = records.timestamps[at], records.values[at]
+    for topic, (_, value) in present.items():
+        show(topic, value)
+    for records in [] if once else _follow(cluster, end):
+        for at in _positions(records, key):
+            show(records.partition.topic, records.values[at])
+
+
+def _await_topics(cluster: Cluster, names: list[str], once: bool) -> list[Partition]:
+    """The partitions of those of the topics that exist, as soon as one does."""
+    if not cluster.describe(names):
+        missing = f"There is no topic {names[0]!r}, which `stream-lp run` creates"
+        if once:
+            raise MissingTopicError(f"{missing}; start that, or check --output")
+        log.info("%s. Waiting for it.", missing)
+        while not cluster.describe(names):
+            time.sleep(_POLL_SECONDS)
+        time.sleep(_POLL_SECONDS)  # the service makes its topics one after the other
+    found = cluster.describe(names)
+    return [partition for name in names if name in found for partition in found[name].partitions]
+
+
+def _bounds(cluster: Cluster, partitions: list[Partition]) -> tuple[Offsets, Offsets]:
+    return cluster.start_offsets(partitions), cluster.end_offsets(partitions)
+
+
+def _follow(cluster: Cluster, offsets: Offsets) -> Iterator[Records]:
+    with cluster.reader(keys=True) as reader:
+        reader.seek(offsets)
+        while True:
+            yield from reader.poll(_POLL_SECONDS)
+
+
+def _positions(records: Records, key: bytes) -> list[int]:
+    return [at for at, found in enumerate(records.keys) if found == key]
+
+
+def _decoded(value: bytes | None, kind: type[_Record], topic: str) -> _Record | None:
+    try:
+        return None if value is None else msgspec.json.decode(value, type=kind)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        log.warning("%s holds a record that stream-lp did not write: %s", topic, shown(value))
+        return None

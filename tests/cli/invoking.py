@@ -1,0 +1,26 @@
+import json
+import logging
+import sys
+
+from click.testing import CliRunner
+
+from stream_lp.cli import main
+
+PROGRAM = [sys.executable, "-m", "stream_lp"]
+
+
+def invoke(*arguments, group=main, **options):
+    """Run a command in this process, and leave logging as it was."""
+    log = logging.getLogger("stream_lp")
+    handlers, level = log.handlers, log.level
+    try:
+        return CliRunner().invoke(
+            group, list(map(str, arguments)), catch_exceptions=False, **options
+        )
+    finally:
+        log.handlers = handlers
+        log.setLevel(level)
+
+
+def json_lines(text):
+    return [json.loads(line) for line in text.split("\n") if line]

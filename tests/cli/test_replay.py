@@ -1,0 +1,105 @@
+import gzip
+import signal
+import subprocess
+
+import pytest
+
+from stream_lp import LinkPredictor
+from stream_lp.synthetic import generate
+from tests.cli.invoking import PROGRAM, invoke, json_lines
+from tests.engine.streams import all_lists
+
+TRIANGLE = "a,b,1\nb,c,2\n"
+
+
+@pytest.fixture(scope="module")
+def feed():
+    return generate(300, 3000, days=5)
+
+
+@pytest.fixture
+def file(tmp_path, feed):
+    """The feed, latest event first."""
+    rows = zip(*(column[::-1].tolist() for column in feed), strict=True)
+    path = tmp_path / "events.csv"
+    path.write_text("".join(f"{src},{dst},{ms}\n" for src, dst, ms in rows))
+    return path
+
+
+def test_it_writes_the_lists_of_the_engine(file, feed):
+    result = invoke("replay", file, "--window", "1d", "--top-k", 3, "--exclude", "ever")
+    predictor = LinkPredictor("1d", top_k=3, exclude="ever")
+    predictor.ingest(*feed)
+    predictor.flush()
+    records = json_lines(result.stdout)
+    assert {(r["scorer"], r["node"]): r["predictions"] for r in records} == all_lists(predictor)
+    assert {(r["frame"], r["as_of"]) for r in records} == {(5, "2024-01-06T00:00:00Z")}
+    assert f"Wrote {len(records)} lists" in result.stderr
+
+
+def test_every_frame_gives_changes_and_crosses_a_long_gap():
+    events = TRIANGLE + "x,y,10000000000\n"
+    options = "--window", "10s", "--every-frame", "--scorer", "lcf", "--horizon", 5
+    records = json_lines(invoke("replay", "-", *options, input=events).stdout)
+    assert sorted(
+        (r["frame"], r["node"], [p["node"] for p in r["predictions"]]) for r in records
+    ) == [
+        (1, "a", ["c"]),
+        (1, "c", ["a"]),
+        (6, "a", []),
+        (6, "c", []),
+    ]
+
+
+def test_no_events_give_no_lists():
+    result = invoke("replay", "-", "--window", "1d", input="src,dst,ts\n")
+    assert (result.exit_code, result.stdout) == (0, "")
+    assert "no events" in result.stderr
+
+
+def test_out_is_replaced_only_by_a_whole_result(tmp_path):
+    out = tmp_path / "lists.jsonl.gz"
+    out.write_text("precious")
+    out.chmod(0o600)
+    failed = invoke("replay", "-", "--window", "1d", "--out", out, input=TRIANGLE + "c,d,noon\n")
+    assert failed.exit_code == 1
+    assert "standard input, line 3" in failed.stderr
+    assert (out.read_text(), list(tmp_path.iterdir())) == ("precious", [out])
+
+    assert invoke("replay", "-", "--window", "1d", "--out", out, input=TRIANGLE).stdout == ""
+    assert len(json_lines(gzip.decompress(out.read_bytes()).decode())) == 4
+    assert out.stat().st_mode & 0o777 == 0o600
+
+
+def test_out_may_not_be_the_input(file, tmp_path):
+    before, link = file.read_bytes(), tmp_path / "link"
+    link.symlink_to(file)
+    assert (
+        "another file than the input"
+        in invoke("replay", file, "--window", "1d", "--out", link).stderr
+    )
+    with file.open("rb") as redirected:
+        arguments = [*PROGRAM, "replay", "-", "--window", "1d", "--out", file]
+        assert subprocess.run(arguments, stdin=redirected, capture_output=True).returncode == 2
+    assert file.read_bytes() == before
+
+
+@pytest.mark.parametrize("ending", ["closed pipe", "ctrl-c"])
+def test_an_early_end_is_quiet(file, ending):
+    arguments = [*PROGRAM, "replay", "-", "--window", "1h", "--every-frame"]
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(arguments, preexec_fn=_hear_ctrl_c, **pipes) as process:
+        process.stdin.write(gzip.compress(file.read_bytes()))
+        process.stdin.close()
+        assert process.stdout.readline().startswith(b'{"node":')
+        if ending == "ctrl-c":
+            process.send_signal(signal.SIGINT)
+            process.stdout.read()
+        process.stdout.close()
+        assert process.stderr.read().splitlines()[-1].startswith(b"Read 3,000 events")
+    assert process.returncode == (130 if ending == "ctrl-c" else 1)
+
+
+def _hear_ctrl_c():
+    """A shell starts background jobs, and so perhaps the tests, with it ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)

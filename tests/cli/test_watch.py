@@ -1,0 +1,78 @@
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+
+from stream_lp.events.columns import to_batch
+from stream_lp.feeding import send_events
+from stream_lp.kafka import connect
+from stream_lp.service.runner import Service
+from stream_lp.service.settings import ServiceSettings
+from stream_lp.settings import ModelSettings
+from tests.cli.invoking import PROGRAM, invoke
+
+HOSTILE = "[red]\x1b[2J:bug:\x9b"
+SPELLED_OUT = r"[red]\x1b[2J:bug:\x9b"
+
+
+@pytest.fixture
+def kafka_client():
+    return "kafka-python"
+
+
+@pytest.fixture
+def publish(kafka_settings, topic_name, tmp_path):
+    """Sends events, and runs the service until it has published the frames that they close."""
+    settings = ServiceSettings(
+        state_dir=tmp_path, input=f"{topic_name}-in", output=topic_name, until_caught_up=True
+    )
+    with connect(kafka_settings) as cluster:
+        cluster.create_topic(settings.input, 1)
+
+        def publish(*events):
+            with cluster.writer() as writer:
+                list(send_events(writer, settings.input, to_batch(*zip(*events, strict=True))))
+            Service(cluster, ModelSettings(window="10s"), settings).run()
+
+        yield publish
+
+
+@pytest.fixture
+def watch(kafka_settings, topic_name):
+    return "watch", "--bootstrap-servers", kafka_settings.bootstrap_servers, "--output", topic_name
+
+
+@contextmanager
+def following(*arguments):
+    """Gives a function that reads the command's output up to a line with some text."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen([*PROGRAM, *arguments], **pipes) as process:
+        try:
+            yield lambda text: next(line for line in process.stdout if text in line)
+        finally:
+            process.kill()
+
+
+def test_it_waits_for_the_service_and_follows_changes(publish, watch):
+    assert "check --output" in invoke(*watch, "--once").stderr
+    with following(*watch) as frames, following(*watch, "a", "--scorer", "lcf") as node:
+        frames("Waiting")
+        node("Waiting")
+        publish(("a", "b", 1), ("b", "carol", 2), ("b", "dave", 15))
+        assert "as of 1970-01-01T00:00:10Z" in frames("Frame 1")
+        node("a by lcf, frame 1")
+        assert node("carol").split() == ["1", "carol", "1.000"]
+
+        publish(("x", "y", 25))
+        assert "as of 1970-01-01T00:00:20Z" in frames("Frame 2")
+        node("a by lcf, frame 2")
+        assert node("dave").split() == ["1", "dave", "1.000"]
+
+
+def test_ids_reach_the_terminal_as_text(publish, watch):
+    publish(("a", "b", 1), ("b", HOSTILE, 2), ("x", "y", 15))
+    for node in [], ["a"], [HOSTILE]:
+        result = invoke(*watch, *node, "--once", "--scorer", "lcf")
+        assert SPELLED_OUT in result.stdout
+        assert result.stdout.replace("\n", "").isprintable()
+    assert "nobody by event: no predictions" in invoke(*watch, "nobody", "--once").stdout
