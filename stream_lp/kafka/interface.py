@@ -132,6 +132,14 @@ class Writer(Closeable):
 class TransactionalWriter(Writer):
     """A writer whose records count only once committed. A send opens a transaction if none is."""
 
+    def foresee(self) -> Offsets:
+        """What `flush` will return, without its round trips if it can be told from earlier ones.
+
+        That holds while nobody else writes to these partitions. If it turns out wrong, the next
+        flush or commit raises `OutageError`, so what was foreseen is true of whatever commits.
+        """
+        return self.flush()
+
     @abstractmethod
     def commit(self, group: str | None = None, offsets: Offsets | None = None) -> None:
         """Flush, then commit, with a group's offsets if given (which costs two round trips).

@@ -199,6 +199,23 @@ def test_only_committed_records_count_and_positions_pass_the_rest(cluster, only)
     assert values_in(cluster, only, committed=False) == [b"kept", b"dropped", b"left open"]
 
 
+def test_foreseen_offsets_are_those_of_the_records(cluster, topic_name):
+    generator = random.Random(4)
+    partitions = cluster.create_topic(topic_name, 3).partitions
+    with cluster.transactional_writer(topic_name) as writer:
+        for _ in range(12):
+            for _ in range(generator.randrange(3)):
+                keys = numbered(generator.randrange(5))
+                writer.send(topic_name, keys, keys)
+                generator.choice([writer.flush, writer.foresee])()
+            foreseen = writer.foresee()
+            generator.choice([writer.commit, writer.abort])()
+            assert foreseen == writer.flush()
+    assert foreseen == {
+        p: rows[-1][0] + 1 for p in partitions if (rows := read_all(cluster, p, False))
+    }
+
+
 def test_group_offsets_commit_with_the_transaction(cluster, only):
     group = only.topic
     assert cluster.group_offsets(group, [only]) == {}

@@ -74,6 +74,21 @@ def test_an_unanswered_commit_has_an_unknown_outcome_until_the_next_writer(broke
     assert cluster.end_offsets([only]) == cluster.end_offsets([only], committed=False) == {only: 2}
 
 
+def test_nothing_commits_if_what_was_foreseen_proves_wrong(cluster, only):
+    with cluster.transactional_writer(only.topic) as writer, cluster.writer() as intruder:
+        for _ in range(2):
+            writer.send(only.topic, [b"first"])
+            writer.commit()
+        intruder.send(only.topic, [b"intruder"])
+        intruder.flush()
+        writer.send(only.topic, [b"second"])
+        assert writer.foresee() == {only: 5}
+        with pytest.raises(errors.OutageError, match="something else has written"):
+            writer.commit()
+    eventually(lambda: cluster.end_offsets([only]) == {only: 7})
+    assert values_in(cluster, only) == [b"first", b"first", b"intruder"]
+
+
 def test_nothing_waits_for_a_frozen_broker_or_piles_up(broker, cluster, only):
     reader, writer = cluster.reader(), impatient_writer(cluster, only)
     reader.seek({only: 0})

@@ -1,5 +1,5 @@
 """The interface on real brokers.
 
-`cluster`, `reader`, `writer` and `blame` hold all that is the same for both clients, so that
-`kafka_python` and `confluent` only translate calls.
+The modules here hold all that is the same for both clients, so that the packages `kafka_python`
+and `confluent` only translate calls.
 """

@@ -29,6 +29,7 @@ _RESERVED_OPTIONS = {
     "delivery.report.only.error",
     "isolation.level",
     "key.deserializer",
+    "max.poll.records",
     "request.required.acks",
     "transaction.timeout.ms",
     "transactional.id",

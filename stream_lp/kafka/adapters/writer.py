@@ -17,6 +17,7 @@ from typing import NamedTuple, TypeVar
 from stream_lp.kafka import errors
 from stream_lp.kafka.adapters.blame import Blame
 from stream_lp.kafka.adapters.cluster import BrokerCluster
+from stream_lp.kafka.adapters.ledger import Ledger
 from stream_lp.kafka.interface import Offsets, Partition, TransactionalWriter
 from stream_lp.kafka.partitioning import Partitioner
 
@@ -52,7 +53,7 @@ class BrokerWriter(TransactionalWriter):
         self._patience = 2 * cluster.timeout
         self._routes: dict[str, tuple[Partitioner, int]] = {}
         self._unconfirmed_bytes = 0
-        self._written: Offsets = {}
+        self._ledger = Ledger()
         self._in_transaction = False
         self._error: errors.KafkaError | None = None
 
@@ -90,14 +91,19 @@ class BrokerWriter(TransactionalWriter):
                     self.flush()
                 self._open_transaction()
                 self._enqueue(batch)
+                self._ledger.sent(batch.partition, len(batch.values))
                 self._unconfirmed_bytes += batch.size
 
     def flush(self) -> Offsets:
         with self._final_errors():
             if self._unconfirmed_bytes:
-                self._written |= self._drain(self._deadline())
+                self._ledger.confirm(self._drain(self._deadline()))
                 self._unconfirmed_bytes = 0
-            return dict(self._written)
+            return dict(self._ledger.written)
+
+    def foresee(self) -> Offsets:
+        with self._final_errors():
+            return self._ledger.foresee() or self.flush()
 
     def commit(self, group: str | None = None, offsets: Offsets | None = None) -> None:
         with self._final_errors():
@@ -107,9 +113,8 @@ class BrokerWriter(TransactionalWriter):
                 self._send_offsets(self._deadline(), group, offsets)
             if not self._in_transaction:
                 return
-            self._in_transaction = False
             try:
-                self._end(self._deadline(), commit=True)
+                self._end_transaction(self._deadline(), commit=True)
             except errors.FencedError:
                 raise
             except errors.KafkaError as error:
@@ -119,15 +124,13 @@ class BrokerWriter(TransactionalWriter):
         with self._final_errors():
             if self._in_transaction:
                 self.flush()  # Or the client fails the unsent records, and with them this writer.
-                self._in_transaction = False
-                self._end(self._deadline(), commit=False)
+                self._end_transaction(self._deadline(), commit=False)
 
     def close(self) -> None:
         if self._in_transaction:
-            self._in_transaction = False
             # Left open, it would hold subscribers back until the next writer or its timeout.
             with suppress(errors.KafkaError):
-                self._end(time.monotonic() + _CLOSE_SECONDS, commit=False)
+                self._end_transaction(time.monotonic() + _CLOSE_SECONDS, commit=False)
         self._error = errors.KafkaError("the writer is closed")
         self._disconnect()
 
@@ -148,6 +151,11 @@ class BrokerWriter(TransactionalWriter):
         if self._transactional_id and not self._in_transaction:
             self._begin()
             self._in_transaction = True
+
+    def _end_transaction(self, deadline: float, commit: bool) -> None:
+        self._in_transaction = False
+        self._ledger.transaction_ended()
+        self._end(deadline, commit)
 
     def _route(self, topic: str) -> tuple[Partitioner, int]:
         if topic not in self._routes:

@@ -1,7 +1,7 @@
 """Records as columns from kafka-python's consumer."""
 
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from operator import attrgetter
 from typing import Any
 
@@ -20,9 +20,31 @@ _OFFSET, _VALUE, _TIMESTAMP, _KEY = map(attrgetter, ("offset", "value", "timesta
 
 
 class _FetchedRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
-    def _contains_abort_marker(self, batch: Any) -> bool:
+    """Hands on the library's decoded records as they are; wrapping each would cost half again."""
+
+    next_fetch_offset: int
+
+    def _unpack_records(self, partition: Any, batches: Any, *_: Any) -> Iterator[Any]:
+        for batch in batches:
+            if not batch.validate_crc():
+                raise client_errors.CorruptRecordError(f"at offset {batch.base_offset}")
+            if batch.magic < 2:  # Written before Kafka had transactions.
+                records = list(batch)
+                end = records[-1].offset + 1
+            else:
+                records = list(batch) if self._counts(batch) else []
+                end, self.leader_epoch = batch.next_offset, batch.leader_epoch
+            yield from records
+            self.next_fetch_offset = max(self.next_fetch_offset, end)
+        self.drain()
+
+    def _counts(self, batch: Any) -> bool:
+        # The broker names no aborted transactions to a reader of uncommitted records.
+        self._consume_aborted_transactions_up_to(batch.last_offset)
         # Compaction can leave a control batch empty, on which the library crashes.
-        return bool(batch.records_count and super()._contains_abort_marker(batch))
+        if batch.records_count and self._contains_abort_marker(batch):
+            self.aborted_producer_ids.discard(batch.producer_id)
+        return not (batch.is_control_batch or self._is_batch_aborted(batch))
 
 
 class KafkaPythonReader(BrokerReader):
