@@ -31,6 +31,7 @@ TALLY = record(
     expired=np.int64,
     links=np.int64,
     nodes=np.int64,
+    largest_degree=np.int64,
     # The sum of all pairs' times outgrows 64 bits, so it comes in two parts.
     time_high=np.int64,
     time_low=np.int64,
@@ -251,6 +252,7 @@ def close_frames(
 
         tally.links += degree - segment.degree
         tally.nodes += (degree > 0) - (segment.degree > 0)
+        tally.largest_degree = max(tally.largest_degree, degree)
         segment.degree = degree
         if not closing.keeps_expired:
             segment.size = degree

@@ -38,6 +38,8 @@ class Graph:
         self.frame = 0
         self.node_count = 0
         self.pair_count = 0
+        #: Bounds on the nodes' numbers, which are below it, and on their degrees.
+        self.node_limit = self.degree_limit = 0
         self.oldest_time = math.inf
         self.newest_time = -math.inf
         self._horizon = settings.horizon or _NO_HORIZON
@@ -59,6 +61,7 @@ class Graph:
 
     def reserve(self, limit: int) -> None:
         """Make room for nodes with numbers below `limit`."""
+        self.node_limit = limit
         self.adjacency.reserve_nodes(limit)
         self._offsets = grown(self._offsets, limit)
 
@@ -89,10 +92,11 @@ class Graph:
         if halvings:
             closing.summarize_all(nodes, adjacency.slots, rewards)
 
-        *kinds, links, linked_nodes, time_high, time_low = tally.item(0)
+        *kinds, links, linked_nodes, largest_degree, time_high, time_low = tally.item(0)
         self.frame = through
         self.node_count += linked_nodes
         self.pair_count += links // 2
+        self.degree_limit = max(self.degree_limit, largest_degree)
         self._time_sum += ((time_high << closing.TIME_LOW_BITS) + time_low) // 2
         self._active = changes.visits["node"][changes.visits["active"]]
         if visited:
@@ -107,6 +111,7 @@ class Graph:
         closing.summarize_all(nodes, slots, self.rewards)
         self.node_count = int(np.count_nonzero(nodes["degree"]))
         self.pair_count = int(nodes["degree"].sum()) // 2
+        self.degree_limit = int(nodes["degree"].max())
         high, low = np.divmod(slots.time.astype(np.int64), 1 << closing.TIME_LOW_BITS)
         self._time_sum = ((int(high.sum()) << closing.TIME_LOW_BITS) + int(low.sum())) // 2
         self._active = np.unique(slots.neighbour[slots.frame == frame])

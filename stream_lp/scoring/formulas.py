@@ -2,7 +2,7 @@
 
 With C the common neighbours of u and v, and x a value that each linked pair has:
 
-    key(u,v) = own * x(u,v) + (gain + gain_per_common * |C|) * S
+    key(u,v) = own * x(u,v) + gain * S,  or  |C| * S
     S = sum over z in C of (x(u,z) + x(z,v) - 2 * origin)
 
 Lists are ordered by key. A score is its key times a positive `scale`, which can change in every
@@ -11,7 +11,7 @@ frame and touch no list.
 
 from typing import NamedTuple
 
-from stream_lp.arrays import Floats
+from stream_lp.arrays import Floats, Record
 from stream_lp.graph.graph import Graph
 from stream_lp.graph.rewards import Rewards
 from stream_lp.jit import subroutine
@@ -29,7 +29,8 @@ class Formula(NamedTuple):
     peaks: Floats
     own: float
     gain: float
-    gain_per_common: float
+    #: Whether the key is |C| S.
+    times_common: bool
     origin: float
     scale: float
     #: Tells what the values are multiples of.
@@ -50,7 +51,7 @@ def event(graph: Graph, settings: ModelSettings) -> Formula:
         peaks=graph.adjacency.nodes["largest_total"],
         own=1.0,
         gain=settings.alpha,
-        gain_per_common=0.0,
+        times_common=False,
         origin=0.0,
         scale=graph.rewards.scale(graph.frame),
         grains=graph.rewards,
@@ -73,7 +74,7 @@ def lcf(graph: Graph, settings: ModelSettings) -> Formula:
         peaks=graph.adjacency.nodes["newest_time"],
         own=0.0,
         gain=0.0,
-        gain_per_common=1.0,
+        times_common=True,
         origin=origin,
         scale=1 / (newest - origin),
         grains=_WHOLE_NUMBERS,
@@ -87,4 +88,10 @@ FORMULAS = {"event": event, "lcf": lcf}
 @subroutine
 def key_of(formula: Formula, common: int, wedge_sum: float) -> float:
     """The part of a key that comes from common neighbours."""
-    return (formula.gain + formula.gain_per_common * common) * wedge_sum
+    return (common if formula.times_common else formula.gain) * wedge_sum
+
+
+@subroutine
+def spreads(formula: Formula, change: Record) -> bool:
+    """Whether a pair's change alters the wedges through it."""
+    return formula.feels_stops or not change.stopped

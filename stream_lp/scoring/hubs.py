@@ -8,18 +8,17 @@ then costs its other wedges and those lists, and the table costs the hubs' degre
 This adds in another order than a plain row does, so it is used only where sums are exact.
 """
 
-import math
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from stream_lp.arrays import Floats, Hashes, Integers, Nodes, Record, Records, record
+from stream_lp.arrays import Floats, Integers, Records, record
 from stream_lp.graph.adjacency import neighbours
 from stream_lp.graph.ids import scramble
 from stream_lp.jit import subroutine
 from stream_lp.scoring import topk
 from stream_lp.scoring.formulas import Formula, key_of
-from stream_lp.scoring.wedges import Row, View, is_exact
+from stream_lp.scoring.wedges import View, survey
 
 #: Below this degree, a node's wedges cost less than the table.
 HUB_DEGREE = 256
@@ -80,7 +79,9 @@ def choose_hubs(view: View, formula: Formula, node: int, hubs: Integers) -> tupl
                     at -= 1
                 hubs[at] = middle
                 count, skipped = count + 1, skipped + degree
-    if count > MOST_HUBS or (count and not is_exact(view, formula, node)):
+    # The other wedges cost twice as much in a row that skips hubs.
+    pays = 0 < count <= MOST_HUBS and skipped > wedges - skipped
+    if not (pays and survey(view, formula, node)[1]):
         count = skipped = 0
     hubs[count] = -1
     return count, wedges - skipped
@@ -147,48 +148,8 @@ def note_near_value(table: HubTable, count: int, middle: int, value: float) -> b
 
 
 @subroutine
-def see(row: Row, nodes: Nodes, in_use: int) -> int:
-    """Put nodes' cells in use, so that `add_hub_wedges` completes them."""
-    for node in nodes:
-        if row.cells[node].state == 0:
-            # No wedge has been counted, so the cell needs another mark.
-            row.cells[node].state = _SEEN
-            row.seen[in_use] = node
-            in_use += 1
-    return in_use
-
-
-_SEEN = 1 << 31
-
-
-@subroutine
-def add_hub_wedges(
-    ranks: Hashes,
-    formula: Formula,
-    table: HubTable,
-    count: int,
-    row: Row,
-    head: Record,
-    in_use: int,
-) -> int:
-    """Bring in each class's best, and add the hubs' wedges to every cell in use.
-
-    The list's floor rises above all that stay out. Returns how many cells are in use.
-    """
+def sum_near_values(table: HubTable, count: int) -> None:
+    """Extend the values that `note_near_value` kept from single hubs to all sets of them."""
     for hubs in range(1, 1 << count):
         others = hubs & (hubs - 1)
         table.near_sums[hubs] = table.near_sums[others] + table.near_sums[hubs ^ others]
-        best = table.best.entries[hubs][: table.best.heads[hubs].size]
-        in_use = see(row, best["node"], in_use)
-        if table.best.heads[hubs].floor > -math.inf:
-            last = best[len(best) - 1].node
-            wedge_sum = table.near_sums[hubs] + table.ends[last].value_sum
-            key = key_of(formula, table.common[hubs], wedge_sum)
-            if topk.is_above_floor(head, ranks, key, last):
-                topk.raise_floor(head, ranks, key, last)
-
-    for node in row.seen[:in_use]:
-        cell, end = row.cells[node], table.ends[node]
-        cell.state = (cell.state & ~_SEEN) + table.common[end.hubs]
-        cell.wedge_sum += table.near_sums[end.hubs] + end.value_sum
-    return in_use

@@ -8,15 +8,15 @@ history, and is never shown.
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_lp.arrays import Hashes, Nodes, Records, grown
+from stream_lp.arrays import Hashes, Nodes, Records
 from stream_lp.graph.closing import NO_CHANGES, Changes
 from stream_lp.graph.graph import Graph
 from stream_lp.scoring import refresh
+from stream_lp.scoring.board import NEXT_ROW, QUEUE_LENGTH, Board
 from stream_lp.scoring.formulas import FORMULAS
-from stream_lp.scoring.hubs import HubTable
-from stream_lp.scoring.refresh import NEXT_ROW, QUEUE_LENGTH, Board
+from stream_lp.scoring.rows import Tools, score_rows
 from stream_lp.scoring.topk import TopLists
-from stream_lp.scoring.wedges import CELL, Row, View
+from stream_lp.scoring.wedges import View
 from stream_lp.settings import ModelSettings
 from stream_lp.threads import run_together
 
@@ -24,6 +24,7 @@ from stream_lp.threads import run_together
 _WEDGES_PER_THREAD = 50_000
 # How many rows must share their hubs to pay for a table.
 _ROWS_PER_TABLE = 8
+_WIDESPREAD = 0.8
 
 
 def list_room(top_k: int) -> int:
@@ -32,21 +33,17 @@ def list_room(top_k: int) -> int:
 
 
 class Workbench:
-    """Each thread's working memory, 44 bytes a node, which all scorers share."""
+    """Each thread's working memory, which all scorers share."""
 
     def __init__(self, threads: int, top_k: int) -> None:
         self.threads = threads
         self._room = list_room(top_k)
-        self._tools: dict[int, tuple[Row, HubTable]] = {}
+        self._tools: dict[int, Tools] = {}
 
-    def tools(self, thread: int, nodes: int) -> tuple[Row, HubTable]:
-        tools = self._tools.get(thread)
-        if tools is None or len(tools[0].cells) < nodes:
-            row = Row(
-                np.zeros(nodes, CELL), np.empty(nodes + 1, np.uint32), np.empty(nodes, np.int64)
-            )
-            tools = self._tools[thread] = row, HubTable.empty(nodes, self._room)
-        return tools
+    def tools(self, thread: int, nodes: int) -> Tools:
+        if thread not in self._tools or len(self._tools[thread].row.order) < nodes:
+            self._tools[thread] = Tools.empty(nodes, self._room)
+        return self._tools[thread]
 
 
 class Ranking:
@@ -58,7 +55,7 @@ class Ranking:
         self._formula_of = FORMULAS[name]
         self.formula = self._formula_of(graph, settings)
         lists = TopLists.empty(0, list_room(settings.top_k))
-        self.board = self._board(lists, np.zeros(0, np.uint64))
+        self.board = Board.of(lists, np.zeros(0, np.uint64), settings.top_k)
 
     @property
     def sizes(self) -> NDArray[np.int32]:
@@ -72,16 +69,20 @@ class Ranking:
 
     def refresh(self, ranks: Hashes, changes: Changes | None) -> Nodes:
         """Follow a closing, or start afresh if `changes` is None. Returns the changed lists."""
-        nodes = self._graph.adjacency.nodes
-        view = View(nodes, self._graph.adjacency.slots, ranks, self._excluded_from())
-        before, self.formula = self.formula, self._formula_of(self._graph, self._settings)
-        if len(self.board.queue) < len(nodes):
-            lists = self.board.lists.with_room_for(len(nodes))
-            self.board = self._board(lists, grown(self.board.signatures, len(nodes)))
-        board = self.board
+        graph, (nodes, slots) = (
+            self._graph,
+            (self._graph.adjacency.nodes, self._graph.adjacency.slots),
+        )
+        view = View(
+            nodes, slots, ranks, graph.node_limit, graph.degree_limit, self._excluded_from()
+        )
+        before, self.formula = self.formula, self._formula_of(graph, self._settings)
+        board = self.board = self.board.with_room_for(len(nodes))
 
         rise = self.formula.origin - before.origin
-        if changes is None or rise < 0 or self.formula.grains != before.grains:
+        # Where nearly all nodes are touched, offers would cost more than the rows they save.
+        widespread = changes is not None and len(changes.visits) > _WIDESPREAD * graph.node_count
+        if changes is None or widespread or rise < 0 or self.formula.grains != before.grains:
             rows, changes = self._mark_all_stale(), NO_CHANGES
         else:
             if rise:
@@ -99,11 +100,6 @@ class Ranking:
                 break
         return changed[:count]
 
-    def _board(self, lists: TopLists, signatures: Hashes) -> Board:
-        queue = np.empty(len(lists.heads), np.uint32)
-        counters = np.zeros(refresh.COUNTERS, np.int64)
-        return Board(lists, lists.heads["lock"], signatures, queue, counters, self._settings.top_k)
-
     def _excluded_from(self) -> int:
         frame = self._graph.frame
         return {"ever": 0, "last-frame": frame, "none": frame + 1}[self._settings.exclude]
@@ -116,14 +112,14 @@ class Ranking:
 
     def _mark_stale(self, view: View, changes: Changes) -> Nodes:
         stops_matter = self.formula.feels_stops or self._settings.exclude == "last-frame"
-        hub_set = self._bench.tools(0, len(view.nodes))[1].wanted
+        hub_set = self._bench.tools(0, len(view.nodes)).table.wanted
         refresh.mark_stale(view, self.formula, self.board, changes, stops_matter, hub_set)
         rows = np.empty(self.board.counters[QUEUE_LENGTH], np.uint32)
         return rows[: refresh.pick_stale(self.board, rows)]
 
     def _score(self, view: View, rows: Nodes, changes: Changes, may_skip_hubs: bool) -> None:
         fingerprints = np.empty(len(rows), np.uint64)
-        hub_set = self._bench.tools(0, len(view.nodes))[1].wanted
+        hub_set = self._bench.tools(0, len(view.nodes)).table.wanted
         at_hubs, cost = refresh.fingerprint_rows(view, self.formula, rows, hub_set, fingerprints)
         sharing = 0
         if may_skip_hubs and at_hubs >= _ROWS_PER_TABLE:
@@ -131,7 +127,7 @@ class Ranking:
 
         def score_some(thread: int) -> None:
             tools = self._bench.tools(thread, len(view.nodes))
-            refresh.score_rows(view, self.formula, self.board, *tools, rows, sharing, changes)
+            score_rows(view, self.formula, self.board, tools, rows, sharing, changes)
 
         self.board.counters[NEXT_ROW] = 0
         run_together(score_some, min(self._bench.threads, 1 + cost // _WEDGES_PER_THREAD))

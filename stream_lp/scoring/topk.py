@@ -18,12 +18,15 @@ ENTRY = record(key=np.float64, node=np.uint32, detail=np.uint32)
 HEAD = record(
     floor=np.float64,
     floor_rank=np.uint64,
-    # A one-word Bloom filter of the entries, which spares most looks at them.
-    members=np.uint64,
+    # A two-word Bloom filter of the entries, which spares most looks at them.
+    low_bits=np.uint64,
+    high_bits=np.uint64,
     size=np.int32,
     lock=np.uint16,
     state=np.uint16,
 )
+#: As a floor's rank, leaves every candidate with the floor's key above it.
+LAST_RANK = np.uint64(2**64 - 1)
 
 
 class TopLists(NamedTuple):
@@ -41,13 +44,27 @@ class TopLists(NamedTuple):
 
 
 @subroutine
-def member_bit(node: int) -> np.uint64:
-    return np.uint64(1) << np.uint64(node & 63)
+def _filter_bits(node: int) -> tuple[np.uint64, np.uint64]:
+    # Best candidates tend to be early nodes, so their numbers need mixing.
+    mixed = np.uint64(node) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(58)
+    return np.uint64(1) << np.uint64(node & 63), np.uint64(1) << mixed
+
+
+@subroutine
+def may_hold(head: Record, node: int) -> bool:
+    low, high = _filter_bits(node)
+    return bool((head.low_bits & low != 0) & (head.high_bits & high != 0))
+
+
+@subroutine
+def drop_entries(head: Record) -> None:
+    head.size = head.low_bits = head.high_bits = 0
 
 
 @subroutine
 def clear(head: Record) -> None:
-    head.floor, head.floor_rank, head.members, head.size = -math.inf, 0, 0, 0
+    head.floor, head.floor_rank = -math.inf, 0
+    drop_entries(head)
 
 
 @subroutine
@@ -96,25 +113,28 @@ def insert(
         place -= 1
     entry = entries[np.uint64(place)]
     entry.key, entry.node, entry.detail = key, node, detail
-    head.members |= member_bit(node)
+    low, high = _filter_bits(node)
+    head.low_bits |= low
+    head.high_bits |= high
     return int(place)
 
 
 @subroutine
 def remove(head: Record, entries: Records, node: int) -> int:
     """Take a candidate out, if it is listed. Returns the place it had, or one past all."""
-    if not head.members & member_bit(node):
-        return len(entries)
     found = len(entries)
-    members = np.uint64(0)
+    if not may_hold(head, node):
+        return found
+    kept = np.uint64(0)
+    low_bits = high_bits = np.uint64(0)
     for place in range(head.size):
-        if entries[place].node == node:
+        other = entries[place].node
+        if other == node:
             found = place
         else:
-            members |= member_bit(entries[place].node)
-    head.members = members
-    if found < len(entries):
-        head.size -= 1
-        for place in range(np.uint64(found), np.uint64(head.size)):
-            entries[place] = entries[place + np.uint64(1)]
+            entries[kept] = entries[place]
+            kept += np.uint64(1)
+            low, high = _filter_bits(other)
+            low_bits, high_bits = low_bits | low, high_bits | high
+    head.size, head.low_bits, head.high_bits = kept, low_bits, high_bits
     return found

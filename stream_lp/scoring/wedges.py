@@ -1,25 +1,29 @@
 """One node's row of scores: a sum over its wedges u-z-v, into a dense accumulator.
 
-A row costs the degrees of the node's neighbours, added up. Its `cells` are zero before and after,
-and `seen` lists those in use, the node itself and its neighbours first.
+A row costs the degrees of the node's neighbours, added up. Between rows every sum is `UNTOUCHED`,
+a negative zero: adding to it works as adding to zero does, yet any wedge at all turns it into
+something else. So one load and one store a wedge tell both the sum and who is a candidate.
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from stream_lp.arrays import Hashes, Integers, Nodes, Records, record
+from stream_lp.arrays import Floats, Hashes, Integers, Records
 from stream_lp.graph.adjacency import Slots, neighbours
 from stream_lp.graph.rewards import grain_at
 from stream_lp.jit import subroutine
-from stream_lp.scoring.formulas import Formula, key_of
+from stream_lp.scoring.formulas import Formula
 
-#: The low half of `state` counts common neighbours. The high half is zero for a stranger,
-#: negative for a node that is no candidate, and else one more than a neighbour's slot offset.
-CELL = record(wedge_sum=np.float64, state=np.int64)
-EXCLUDED = -1 << 32
-COMMON_MASK = (1 << 32) - 1
+UNTOUCHED = -0.0
+#: The sum of a node that has been dealt with, or is no candidate.
+TAKEN = -math.inf
+#: The accumulator is read in blocks of this many nodes.
+BLOCK = 64
+
+_UNTOUCHED_BITS = np.float64(UNTOUCHED).view(np.int64)
 # Half of what a float holds exactly, so that unequal sums also have unequal keys.
 _EXACT_GRAINS = 2.0**52
 
@@ -30,92 +34,118 @@ class View(NamedTuple):
     nodes: Records
     slots: Slots
     ranks: Hashes
+    #: Every node's number is below this.
+    limit: int
+    #: No node's degree is above this.
+    degree_limit: int
     #: A pair is excluded if its last frame is this or later.
     excluded_from: int
 
 
 class Row(NamedTuple):
-    """One thread's working memory."""
+    """One thread's accumulator. Common neighbours are counted only if the formula needs them."""
 
-    cells: Records
-    seen: Nodes
+    sums: Floats
+    #: The same memory, in which the two zeros differ.
+    sum_bits: Integers
+    common: NDArray[np.uint32]
     order: Integers
 
+    @classmethod
+    def empty(cls, nodes: int) -> Self:
+        sums, common = np.full(nodes + BLOCK, UNTOUCHED), np.zeros(nodes + BLOCK, np.uint32)
+        return cls(sums, sums.view(np.int64), common, np.empty(nodes, np.int64))
+
 
 @subroutine
-def is_exact(view: View, formula: Formula, node: int) -> bool:
-    """Whether all of a row's sums are free of rounding, and so the same in any order."""
+def read(formula: Formula, row: Row, node: int) -> tuple[float, int, bool]:
+    """A node's sum, its common neighbours if they are counted, and whether it has any."""
+    common = np.int64(row.common[node]) if formula.times_common else 0
+    return row.sums[node], common, row.sum_bits[node] != _UNTOUCHED_BITS
+
+
+@subroutine
+def survey(view: View, formula: Formula, node: int) -> tuple[int, bool]:
+    """A row's wedges, and whether its sums are free of rounding, and so the same in any order."""
     segment = view.nodes[node]
-    bound, oldest_frame = 0.0, segment.oldest_frame
-    for slot in range(segment.start, segment.start + segment.degree):
+    wedges, bound, oldest_frame = 0, 0.0, segment.oldest_frame
+    for slot in range(np.uint64(segment.start), np.uint64(segment.start + segment.degree)):
         middle = view.slots.neighbour[slot]
-        bound += abs(formula.values[slot] - formula.origin) + formula.peaks[middle] - formula.origin
+        wedges += view.nodes[middle].degree
         oldest_frame = min(oldest_frame, view.nodes[middle].oldest_frame)
-    return bool(
-        segment.degree == 0 or bound < _EXACT_GRAINS * grain_at(formula.grains, oldest_frame)
-    )
+        bound += abs(formula.values[slot] - formula.origin) + (
+            formula.peaks[middle] - formula.origin
+        )
+    return wedges, wedges == 0 or bound < _EXACT_GRAINS * grain_at(formula.grains, oldest_frame)
 
 
 @subroutine
-def order_neighbours(view: View, formula: Formula, node: int, order: Integers) -> None:
-    """Put a node's slot offsets in an order in which its sums do not depend on the history."""
-    middles = neighbours(view.nodes, view.slots, node)
+def order_neighbours(view: View, node: int, by_rank: bool, order: Integers) -> None:
+    """List a node's slots. In order of rank, even rounded sums do not depend on the history."""
+    middles, start = neighbours(view.nodes, view.slots, node), view.nodes[node].start
     for offset in range(len(middles)):
-        order[offset] = offset
-    if len(middles) <= 2 or is_exact(view, formula, node):
-        return
-    # Shell's sort, by rank: numpy's would allocate.
-    gap = len(middles)
+        order[offset] = start + offset
+    # Shell's sort: numpy's would allocate.
+    gap = len(middles) if by_rank else 0
     while gap > 1:
         gap = max(gap * 2 // 5, 1)
         for unsorted in range(gap, len(middles)):
             moving, at = order[unsorted], unsorted
-            rank = view.ranks[middles[moving]]
-            while at >= gap and view.ranks[middles[order[at - gap]]] > rank:
+            rank = view.ranks[view.slots.neighbour[moving]]
+            while at >= gap and view.ranks[view.slots.neighbour[order[at - gap]]] > rank:
                 order[at] = order[at - gap]
                 at -= gap
             order[at] = moving
 
 
 @subroutine
-def mark_pairs(view: View, row: Row, node: int) -> int:
-    """Start a row with the node's own pairs. Returns how many cells are in use."""
-    segment = view.nodes[node]
-    for offset in range(segment.size):
-        slot = np.uint64(segment.start + offset)
-        other = view.slots.neighbour[slot]
-        excluded = view.slots.frame[slot] >= view.excluded_from
-        row.cells[other].state = EXCLUDED if excluded else (offset + 1) << 32
-        row.seen[offset] = other
-    row.cells[node].state = EXCLUDED
-    row.seen[segment.size] = node
-    return int(segment.size + 1)
-
-
-@subroutine
-def add_wedges(view: View, formula: Formula, row: Row, slot: int, in_use: int) -> int:
-    """Add the wedges through the neighbour in `slot`. Returns how many cells are in use."""
+def add_wedges(view: View, formula: Formula, row: Row, slot: int) -> None:
+    """Add the wedges through the neighbour in `slot`."""
     middle = view.nodes[view.slots.neighbour[slot]]
-    near = formula.values[slot] - 2 * formula.origin
-    count = np.uint64(in_use)
-    for far in range(np.uint64(middle.start), np.uint64(middle.start + middle.degree)):
-        other = view.slots.neighbour[far]
-        cell = row.cells[other]
-        state = cell.state
-        # Always written and sometimes kept: a branch here would be mispredicted all the time.
-        row.seen[count] = other
-        count += np.uint64(state == 0)
-        cell.state = state + 1
-        cell.wedge_sum += near + formula.values[far]
-    return np.int64(count)  # type: ignore[return-value]
+    first, last = np.uint64(middle.start), np.uint64(middle.start + middle.degree)
+    # Adding zero keeps a negative zero out.
+    near = formula.values[slot] - 2 * formula.origin + 0.0
+    if formula.times_common:
+        for far in range(first, last):
+            row.sums[view.slots.neighbour[far]] += near + formula.values[far]
+            row.common[view.slots.neighbour[far]] += 1
+    else:
+        for far in range(first, last):
+            row.sums[view.slots.neighbour[far]] += near + formula.values[far]
 
 
 @subroutine
-def read_cell(view: View, formula: Formula, row: Row, node: int, other: int) -> tuple[float, int]:
-    """A finished cell's key, which is minus infinity if it is no candidate, and its detail."""
-    cell = row.cells[other]
-    common, link = cell.state & COMMON_MASK, cell.state >> 32
-    key = key_of(formula, common, cell.wedge_sum)
-    if link > 0 and (common or formula.own):
-        return key + formula.own * formula.values[view.nodes[node].start + link - 1], 2 * common + 1
-    return (key if link == 0 and common else -math.inf), 2 * common
+def reset(formula: Formula, row: Row, node: int) -> None:
+    row.sums[node] = UNTOUCHED
+    if formula.times_common:
+        row.common[node] = 0
+
+
+# The loops over a block branch outside. Inside, a branch would become masked loads and stores,
+# which are very slow on the pages of `common` that the event score never touches.
+
+
+@subroutine
+def block_clearing(formula: Formula, row: Row, first: np.uint64, bar: float) -> np.uint64:
+    """A bit for each node of a block that has wedges and a key of at least `bar`."""
+    bits = np.uint64(0)
+    if formula.times_common:
+        for offset in range(np.uint64(BLOCK)):
+            common = row.common[first + offset]
+            clears = (common * row.sums[first + offset] >= bar) & (common > 0)
+            bits |= np.uint64(clears) << offset
+    else:
+        for offset in range(np.uint64(BLOCK)):
+            has_wedges = row.sum_bits[first + offset] != _UNTOUCHED_BITS
+            clears = (formula.gain * row.sums[first + offset] >= bar) & has_wedges
+            bits |= np.uint64(clears) << offset
+    return bits
+
+
+@subroutine
+def reset_block(formula: Formula, row: Row, first: np.uint64) -> None:
+    for offset in range(np.uint64(BLOCK)):
+        row.sums[first + offset] = UNTOUCHED
+    if formula.times_common:
+        for offset in range(np.uint64(BLOCK)):
+            row.common[first + offset] = 0

@@ -1,0 +1,70 @@
+"""One scorer's lists, as threads share them during a refresh.
+
+A stale list is written by the one thread that computes its row; any other, under its lock.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_lp.arrays import Hashes, Integers, Nodes, grown
+from stream_lp.jit import subroutine
+from stream_lp.scoring import topk
+from stream_lp.threads import exchange, fetch_add
+
+# Bits of a list's state, which is zero between refreshes.
+QUEUED, STALE, FLOODED = 1, 2, 4
+# The counters, a cache line apart.
+QUEUE_LENGTH, NEXT_ROW = 0, 8
+
+
+class Board(NamedTuple):
+    lists: topk.TopLists
+    locks: NDArray[np.uint16]
+    #: A hash of each list's top k, as they stood after the last refresh.
+    signatures: Hashes
+    #: The lists that may have changed in this refresh.
+    queue: Nodes
+    counters: Integers
+    k: int
+
+    @classmethod
+    def of(cls, lists: topk.TopLists, signatures: Hashes, k: int) -> Self:
+        queue, counters = np.empty(len(signatures), np.uint32), np.zeros(NEXT_ROW + 1, np.int64)
+        return cls(lists, lists.heads["lock"], signatures, queue, counters, k)
+
+    def with_room_for(self, nodes: int) -> Self:
+        if nodes <= len(self.queue):
+            return self
+        return self.of(self.lists.with_room_for(nodes), grown(self.signatures, nodes), self.k)
+
+
+@subroutine
+def enqueue(board: Board, node: int, state: int) -> None:
+    head = board.lists.heads[node]
+    if not head.state:
+        board.queue[fetch_add(board.counters, QUEUE_LENGTH, 1)] = node
+    head.state |= QUEUED | state
+
+
+@subroutine
+def may_want(board: Board, owner: int, key: float, node: int) -> bool:
+    """Whether a candidate's new key might alter a list that is not stale. It seldom does."""
+    head = board.lists.heads[owner]
+    # Safe without the lock: a floor only rises, and only this thread can list `node`.
+    return bool(((key >= head.floor) | topk.may_hold(head, node)) & (head.state & STALE == 0))
+
+
+@subroutine
+def offer(board: Board, ranks: Hashes, owner: int, key: float, node: int, detail: int) -> None:
+    """Give a list a candidate's new key, which is minus infinity if it is none any more."""
+    head = board.lists.heads[owner]
+    while exchange(board.locks, owner, 1):
+        pass
+    entries = board.lists.entries[owner]
+    before = topk.remove(head, entries, node)
+    after = topk.insert(head, entries, ranks, key, node, detail)
+    if before != after and min(before, after) < board.k:
+        enqueue(board, owner, QUEUED)
+    exchange(board.locks, owner, 0)

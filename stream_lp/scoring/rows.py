@@ -1,0 +1,264 @@
+"""Computing a stale node's list, and offering its new scores to other lists."""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from stream_lp.arrays import Nodes, Record, Records
+from stream_lp.graph.adjacency import neighbours
+from stream_lp.graph.closing import Changes, changes_at
+from stream_lp.jit import kernel, slicer, subroutine
+from stream_lp.scoring import hubs, topk, wedges
+from stream_lp.scoring.board import FLOODED, NEXT_ROW, Board, may_want, offer
+from stream_lp.scoring.formulas import Formula, key_of, spreads
+from stream_lp.scoring.hubs import HubTable
+from stream_lp.scoring.shortlist import NO_BAR, Shortlist, move_to_list, pile_up, raise_bar
+from stream_lp.scoring.wedges import BLOCK, TAKEN, Row, View
+from stream_lp.threads import fetch_add
+
+# A row with a wedge for every so many nodes is read whole, which beats following its wedges.
+_NODES_PER_WEDGE = 4
+# The pile is thinned whenever it has grown by this many lists' worth.
+_PILE_LISTS = 12
+_SHARES_OF_WORK = 64
+
+
+class Tools(NamedTuple):
+    """One thread's working memory, about 30 bytes a node."""
+
+    row: Row
+    pile: Shortlist
+    table: HubTable
+
+    @classmethod
+    def empty(cls, nodes: int, room: int) -> Self:
+        return cls(Row.empty(nodes), Shortlist.empty(nodes), HubTable.empty(nodes, room))
+
+
+@kernel
+def score_rows(
+    view: View,
+    formula: Formula,
+    board: Board,
+    tools: Tools,
+    rows: Nodes,
+    sharing_hubs: int,
+    changes: Changes,
+) -> None:
+    """Compute rows until none is left. The first `sharing_hubs` of them skip their hubs."""
+    share = min(1 + len(rows) // _SHARES_OF_WORK, 16)
+    while True:
+        first = fetch_add(board.counters, NEXT_ROW, share)
+        if first >= len(rows):
+            break
+        for index in range(first, min(first + share, len(rows))):
+            node = rows[index]
+            hub_count = 0
+            if index < sharing_hubs:
+                hub_count = hubs.choose_hubs(view, formula, node, tools.table.wanted)[0]
+                hubs.fill_table(view, formula, tools.table, hub_count)
+            changed = changes_at(changes, node)
+            _score_row(view, formula, board, tools, node, hub_count, changed)
+    hubs.empty_table(view, tools.table)
+
+
+@subroutine
+def _score_row(
+    view: View,
+    formula: Formula,
+    board: Board,
+    tools: Tools,
+    node: int,
+    hub_count: int,
+    changed: Records,
+) -> None:
+    row, pile, table = tools
+    segment, head, entries = view.nodes[node], board.lists.heads[node], board.lists.entries[node]
+    wedge_count, exact = wedges.survey(view, formula, node)
+    wedges.order_neighbours(view, node, not exact, row.order)
+    middles = 0
+    for slot in row.order[: segment.degree]:
+        near = formula.values[slot] - formula.origin
+        middle = view.slots.neighbour[slot]
+        if not (hub_count and hubs.note_near_value(table, hub_count, middle, near)):
+            wedges.add_wedges(view, formula, row, slot)
+            row.order[middles] = slot
+            middles += 1
+    hubs.sum_near_values(table, hub_count)
+
+    count = _take_own_pairs(view, formula, board, tools, node, hub_count, len(changed) > 0)
+    for index in range(len(changed)):
+        audience = _audience(view, formula, board, changed[index])
+        _offer_to(view, formula, board, tools, node, hub_count, audience)
+
+    bar = _bar_from_old_list(formula, tools, hub_count, entries[: head.size], board.k)
+    topk.clear(head)
+    count = _take_class_leaders(view, formula, tools, hub_count, head, count, bar)
+    if hub_count == 0 and wedge_count * _NODES_PER_WEDGE > view.limit:
+        count, bar = _take_all(view, formula, tools, count, bar, len(entries))
+    else:
+        limit = count + _PILE_LISTS * len(entries)
+        for slot in row.order[:middles]:
+            ends = neighbours(view.nodes, view.slots, view.slots.neighbour[slot])
+            count = _take(formula, tools, hub_count, ends, count, bar)
+            if count > limit:
+                count, bar = raise_bar(pile, count, bar, len(entries))
+                limit = 2 * count + _PILE_LISTS * len(entries)
+        _reset_taken(view, formula, tools, node, hub_count)
+    count, bar = raise_bar(pile, count, bar, len(entries))
+    move_to_list(pile, count, bar, head, entries, view.ranks)
+
+
+@subroutine
+def _read(formula: Formula, tools: Tools, hub_count: int, other: int) -> tuple[float, int]:
+    """The key that a node's wedges give it, or minus infinity, and their count if that matters."""
+    wedge_sum, common, has_wedges = wedges.read(formula, tools.row, other)
+    if hub_count:
+        end = tools.table.ends[other]
+        wedge_sum += tools.table.near_sums[end.hubs] + end.value_sum
+        common += tools.table.common[end.hubs]
+        has_wedges |= end.hubs != 0
+    key = key_of(formula, common, wedge_sum)
+    return (key if has_wedges & (key >= NO_BAR) else -math.inf), common
+
+
+@subroutine
+def _bar_from_old_list(
+    formula: Formula, tools: Tools, hub_count: int, old: Records, k: int
+) -> float:
+    """A first bar: the worst new key of the old entries. It is a guess, and may leave too few."""
+    bar, left = math.inf, 0
+    for place in range(len(old)):
+        entry = old[place]
+        key = entry.key if entry.detail & 1 else _read(formula, tools, hub_count, entry.node)[0]
+        if key > -math.inf:
+            bar, left = min(bar, key), left + 1
+    return bar if left >= k + 2 else NO_BAR
+
+
+@subroutine
+def _take_own_pairs(
+    view: View,
+    formula: Formula,
+    board: Board,
+    tools: Tools,
+    node: int,
+    hub_count: int,
+    offers: bool,
+) -> int:
+    """Deal with the node and those it has met, and return how many are candidates."""
+    segment, count = view.nodes[node], 0
+    for slot in range(np.uint64(segment.start), np.uint64(segment.start + segment.size)):
+        other = view.slots.neighbour[slot]
+        if view.slots.frame[slot] < view.excluded_from:
+            key, common = _read(formula, tools, hub_count, other)
+            if formula.own:
+                key = formula.values[slot] + (key if key > -math.inf else 0.0)
+            count = pile_up(tools.pile, count, key, other, 2 * common + 1, key > -math.inf)
+            if offers and may_want(board, other, key, node):
+                offer(board, view.ranks, other, key, node, 2 * common + 1)
+        tools.row.sums[other] = TAKEN
+    tools.row.sums[node] = TAKEN
+    return count
+
+
+@slicer
+def _audience(view: View, formula: Formula, board: Board, change: Record) -> Nodes:
+    """The nodes that must be offered a new score because of a changed pair."""
+    around = neighbours(view.nodes, view.slots, change.partner)
+    needed = spreads(formula, change) and not board.lists.heads[change.partner].state & FLOODED
+    return around if needed else around[:0]
+
+
+@subroutine
+def _offer_to(
+    view: View,
+    formula: Formula,
+    board: Board,
+    tools: Tools,
+    node: int,
+    hub_count: int,
+    audience: Nodes,
+) -> None:
+    for index in range(len(audience)):
+        other = audience[index]
+        wedge_sum, common, _ = wedges.read(formula, tools.row, other)
+        key = key_of(formula, common, wedge_sum)
+        if hub_count:
+            key = _read(formula, tools, hub_count, other)[0]
+        if may_want(board, other, key, node) and wedge_sum != TAKEN:
+            key, common = _read(formula, tools, hub_count, other)
+            offer(board, view.ranks, other, key, node, 2 * common)
+
+
+@subroutine
+def _take_class_leaders(
+    view: View, formula: Formula, tools: Tools, hub_count: int, head: Record, count: int, bar: float
+) -> int:
+    """Take the best of each class of the hubs' neighbours, and lay the floor over the rest."""
+    table = tools.table
+    for hub_set in range(1, 1 << hub_count):
+        leaders = table.best.entries[hub_set][: table.best.heads[hub_set].size]
+        for place in range(len(leaders)):
+            other = leaders[place].node
+            key, common = _read(formula, tools, hub_count, other)
+            count = pile_up(tools.pile, count, key, other, 2 * common, key >= bar)
+            tools.row.sums[other] = TAKEN
+        if table.best.heads[hub_set].floor > -math.inf:
+            last = leaders[len(leaders) - 1].node
+            wedge_sum = table.near_sums[hub_set] + table.ends[last].value_sum
+            key = key_of(formula, table.common[hub_set], wedge_sum)
+            if topk.is_above_floor(head, view.ranks, key, last):
+                topk.raise_floor(head, view.ranks, key, last)
+    return count
+
+
+@subroutine
+def _take(
+    formula: Formula, tools: Tools, hub_count: int, ends: Nodes, count: int, bar: float
+) -> int:
+    """Pile up those of some wedges' ends that clear the bar, once each, and reset their sums."""
+    for index in range(len(ends)):
+        other = ends[index]
+        wedge_sum, common, first_visit = wedges.read(formula, tools.row, other)
+        key = key_of(formula, common, wedge_sum)
+        if hub_count:
+            key, common = _read(formula, tools, hub_count, other)
+        if key >= bar:
+            count = pile_up(tools.pile, count, key, other, 2 * common, first_visit)
+        wedges.reset(formula, tools.row, other)
+    return count
+
+
+@subroutine
+def _take_all(
+    view: View, formula: Formula, tools: Tools, count: int, bar: float, room: int
+) -> tuple[int, float]:
+    """Like `_take`, for every node. Vector operations test and reset a block at a time."""
+    row, limit = tools.row, count + 4 * room
+    for first in range(np.uint64(0), np.uint64(view.limit), np.uint64(BLOCK)):
+        hits = wedges.block_clearing(formula, row, first, bar)
+        while hits:
+            other = first + trailing_zeros(hits)
+            hits &= hits - np.uint64(1)
+            wedge_sum, common, _ = wedges.read(formula, row, other)
+            key = key_of(formula, common, wedge_sum)
+            count = pile_up(tools.pile, count, key, other, 2 * common, True)
+        if count > limit:
+            count, bar = raise_bar(tools.pile, count, bar, room)
+            limit = 2 * count + 2 * room
+        wedges.reset_block(formula, row, first)
+    return count, bar
+
+
+@subroutine
+def _reset_taken(view: View, formula: Formula, tools: Tools, node: int, hub_count: int) -> None:
+    segment, table = view.nodes[node], tools.table
+    wedges.reset(formula, tools.row, node)
+    for other in view.slots.neighbour[segment.start : segment.start + segment.size]:
+        wedges.reset(formula, tools.row, other)
+    for hub_set in range(1, 1 << hub_count):
+        for place in range(table.best.heads[hub_set].size):
+            wedges.reset(formula, tools.row, table.best.entries[hub_set, place].node)
