@@ -53,7 +53,8 @@ class _KernelCache(FunctionCache):  # type: ignore[misc]
         )
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        compiled = super().load_overload(signature, context)
+        # The base class first imports all that compiling would need, which takes 0.1 s.
+        compiled = self._load_overload(signature, context)
         if compiled is None:
             _announce_compiling()
         return compiled

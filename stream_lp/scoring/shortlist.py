@@ -18,6 +18,7 @@ from stream_lp.scoring import topk
 NO_BAR = -np.finfo(np.float64).max
 _SORTED_AT_ONCE = 32
 _HALVINGS = 16
+_NODE_BITS = (1 << 32) - 1
 
 
 class Shortlist(NamedTuple):
@@ -54,7 +55,7 @@ def _clearing(keys: Floats, bar: float) -> int:
 
 
 @subroutine
-def _sortable(bits: int) -> int:
+def _sortable(bits: np.int64) -> np.int64:
     """Maps a float's bits to an integer of the same order, and back. Those reduce side by side."""
     return bits ^ (bits >> 63 & 0x7FFFFFFFFFFFFFFF)
 
@@ -99,7 +100,7 @@ def move_to_list(
         size = 0
         while index < count and size < _SORTED_AT_ONCE:
             key, label = pile.keys[index], pile.labels[index]
-            node = np.uint32(label & 0xFFFFFFFF)
+            node = label & _NODE_BITS
             pile.block_keys[size], pile.block_ranks[size], pile.labels[size] = (
                 key,
                 ranks[node],
@@ -120,5 +121,5 @@ def move_to_list(
             pile.block_order[place] = one
         for one in pile.block_order[:size]:
             label = pile.labels[one]
-            node = np.uint32(label & 0xFFFFFFFF)
+            node = label & _NODE_BITS
             topk.insert(head, entries, ranks, pile.block_keys[one], node, label >> 32)

@@ -60,7 +60,7 @@ class Row(NamedTuple):
 @subroutine
 def read(formula: Formula, row: Row, node: int) -> tuple[float, int, bool]:
     """A node's sum, its common neighbours if they are counted, and whether it has any."""
-    common = np.int64(row.common[node]) if formula.times_common else 0
+    common = row.common[node] if formula.times_common else 0
     return row.sums[node], common, row.sum_bits[node] != _UNTOUCHED_BITS
 
 
@@ -126,7 +126,7 @@ def reset(formula: Formula, row: Row, node: int) -> None:
 
 
 @subroutine
-def block_clearing(formula: Formula, row: Row, first: np.uint64, bar: float) -> np.uint64:
+def block_clearing(formula: Formula, row: Row, first: int, bar: float) -> np.uint64:
     """A bit for each node of a block that has wedges and a key of at least `bar`."""
     bits = np.uint64(0)
     if formula.times_common:
@@ -143,7 +143,7 @@ def block_clearing(formula: Formula, row: Row, first: np.uint64, bar: float) -> 
 
 
 @subroutine
-def reset_block(formula: Formula, row: Row, first: np.uint64) -> None:
+def reset_block(formula: Formula, row: Row, first: int) -> None:
     for offset in range(np.uint64(BLOCK)):
         row.sums[first + offset] = UNTOUCHED
     if formula.times_common:
