@@ -1,5 +1,6 @@
 """`stream-lp run` as a process of its own, seen from outside."""
 
+import signal
 import subprocess
 import sys
 import time
@@ -37,7 +38,7 @@ class ServiceProcess:
         self.started_at = time.time()
         with self.log.open("a") as log:
             print("starting with", settings, file=log, flush=True)
-            command = [sys.executable, "-m", "stream_lp", "run", *flags]
+            command = [sys.executable, "-X", "faulthandler", "-m", "stream_lp", "run", *flags]
             self.process = subprocess.Popen(command, stdout=log, stderr=log)
 
     def kill(self):
@@ -73,8 +74,11 @@ class ServiceProcess:
             if metrics and all(metrics[name] >= value for name, value in least.items()):
                 return metrics
             self.require_alive()
-            assert time.monotonic() < give_up, self._explained(f"never got to {least}: {metrics}")
+            if time.monotonic() > give_up:
+                self.process.send_signal(signal.SIGABRT)  # Writes each thread's stack to the log.
+                self.process.wait()
+                raise AssertionError(self._explained(f"never got to {least}: {metrics}"))
             time.sleep(0.05)
 
     def _explained(self, what):
-        return f"the service {what}; its log ends:\n{self.log.read_text()[-3000:]}"
+        return f"the service {what}; its log ends:\n{self.log.read_text()[-6000:]}"

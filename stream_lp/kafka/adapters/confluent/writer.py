@@ -1,9 +1,11 @@
 """Batches into confluent-kafka's producer."""
 
 from collections import defaultdict, deque
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from functools import cache
 from itertools import repeat
+from threading import Thread
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
@@ -78,10 +80,21 @@ class ConfluentWriter(BrokerWriter):
 
     def _send_offsets(self, deadline: float, group: str, offsets: Offsets) -> None:
         wanted = [TopicPartition(*partition, at) for partition, at in offsets.items()]
+        send, metadata = self._producer.send_offsets_to_transaction, _group_metadata(group)
+        outcome: Future[None] = Future()
+
+        def attempt() -> None:
+            try:
+                outcome.set_result(send(wanted, metadata, seconds_until(deadline)))
+            except Exception as error:
+                outcome.set_exception(error)
+
+        # If the broker goes away meanwhile, this call may never return, whatever its timeout.
+        Thread(target=attempt, daemon=True).start()
+        if wait([outcome], seconds_until(deadline)).not_done:
+            raise self._blame.unreachable()
         with translated(self._blame, group):
-            self._producer.send_offsets_to_transaction(
-                wanted, _group_metadata(group), seconds_until(deadline)
-            )
+            outcome.result()
 
     def _end(self, deadline: float, commit: bool) -> None:
         end = self._producer.commit_transaction if commit else self._producer.abort_transaction
