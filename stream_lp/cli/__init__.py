@@ -1,5 +1,7 @@
 """The `stream-lp` command. Its modules import heavy libraries only once a command runs."""
 
+import atexit
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -12,6 +14,7 @@ from stream_lp.errors import SettingsError, StreamLPError
 COMMANDS = ["demo", "replay", "run", "feed", "watch"]
 
 _INTERRUPTED = 130
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 class _Commands(click.Group):
@@ -52,8 +55,15 @@ def main() -> None:
     whenever a frame closes, each node's list of likeliest partners is brought up to date.
 
     \b
-    See it work:       stream-lp demo
-    Try your own file: stream-lp replay messages.csv --window 1d
-    Go live on Kafka:  stream-lp run --bootstrap-servers HOST:PORT --window 1h --state-dir state
+    See it work:
+      stream-lp demo
+    Try your own file:
+      stream-lp replay messages.csv --window 1d
+    Go live on Kafka:
+      stream-lp run --bootstrap-servers HOST:PORT --window 1h --state-dir state
     """
     start_logging()
+    # Searching numba's many objects for cycles, as they load and at exit, is a quarter of a
+    # short run.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)

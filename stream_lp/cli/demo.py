@@ -6,7 +6,7 @@ import click
 @click.command()
 @click.option("--seed", type=click.IntRange(0), default=0, help="Another seed makes another feed.")
 def demo(seed: int) -> None:
-    """Watch predictions arrive and come true, with no broker and no download.
+    """Watch predictions arrive and come true, with no broker.
 
     Four weeks of generated messages among 2,000 users go through the real service, over a broker
     in memory. Each day it suggests whom each user may know, and the next day shows how many of

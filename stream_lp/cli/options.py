@@ -135,7 +135,7 @@ class SettingsCommand(click.Command):
         return super().invoke(ctx)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        others = [param for param in self.get_params(ctx) if not isinstance(param, Setting)]
+        others = [param for param in self.get_params(ctx) if type(param) is click.Option]
         sections: list[tuple[str, Sequence[click.Parameter]]] = [
             (title(group), settings) for group, settings in self.groups.values()
         ]

@@ -53,7 +53,7 @@ def replay(
     Who will talk next, or again?
       stream-lp replay messages.csv --window 1d --out lists.jsonl
     Whom may each person know?
-      stream-lp replay messages.csv --window 1w --exclude ever --scorer lcf --top-k 5
+      stream-lp replay messages.csv --window 1w --exclude ever --top-k 5
     How did the lists change from day to day?
       stream-lp replay messages.csv --window 1d --every-frame
     """

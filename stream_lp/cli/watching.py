@@ -77,10 +77,10 @@ def watch_node(
 def _await_topics(cluster: Cluster, names: list[str], once: bool) -> list[Partition]:
     """The partitions of those of the topics that exist, as soon as one does."""
     if not cluster.describe(names):
-        missing = f"There is no topic {names[0]!r}, which `stream-lp run` creates"
+        missing = f"the topic {names[0]!r}, which `stream-lp run` creates"
         if once:
-            raise MissingTopicError(f"{missing}; start that, or check --output")
-        log.info("%s. Waiting for it.", missing)
+            raise MissingTopicError(f"cannot find {missing}; start that, or check --output")
+        log.info("Waiting for %s.", missing)
         while not cluster.describe(names):
             time.sleep(_POLL_SECONDS)
         time.sleep(_POLL_SECONDS)  # the service makes its topics one after the other

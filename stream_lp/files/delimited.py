@@ -37,12 +37,11 @@ def read_delimited(blocks: Iterator[Block], settings: InputSettings) -> Iterator
             first_line += layout.preamble
             text = text.split("\n", layout.preamble)[-1]
         if text:
-            events, bad = _read_block(text, layout, settings.time_unit)
-            yield Rows(events, {first_line + line: reason for line, reason in bad.items()})
+            yield _read_block(Block(first_line, text), layout, settings.time_unit)
 
 
-def _read_block(text: str, layout: Layout, unit: TimeUnit) -> Rows:
-    """Bad rows are given by their line within the block, from 0."""
+def _read_block(block: Block, layout: Layout, unit: TimeUnit) -> Rows:
+    first_line, text = block
     undecoded = not text.isascii() and _UNDECODED.search(text)
     data = _unpadded(
         (_UNDECODED.sub(_REPLACEMENT, text) if undecoded else text).encode(), layout.separator
@@ -51,9 +50,15 @@ def _read_block(text: str, layout: Layout, unit: TimeUnit) -> Rows:
     columns, misshapen = _parse(data, layout)
     starts = None
     if b'"' in data and _spans_lines(data, len(columns[0]) + len(misshapen)):
-        data, starts = _row_starts(data, layout.separator, bad)
+        data, starts, stray = _row_starts(data, layout.separator)
+        bad = {first_line + line: reason for line, reason in stray.items()}
         columns, misshapen = _parse(data, layout)
 
+    rows = np.delete(np.arange(len(columns[0]) + len(misshapen)), list(misshapen))
+    if len(rows) and not arrow.byte_lengths(columns[2]).all():
+        # Some programs leave an empty line after every row.
+        filled = np.flatnonzero(sum(map(arrow.byte_lengths, columns)))
+        rows, columns = rows[filled], [one.take(arrow.from_numpy(filled)) for one in columns]
     if undecoded:
         nothing = pa.nulls(1, arrow.TEXT)[0]
         columns = [pc.if_else(pc.match_substring(c, _REPLACEMENT), nothing, c) for c in columns]
@@ -61,7 +66,6 @@ def _read_block(text: str, layout: Layout, unit: TimeUnit) -> Rows:
     if not unusable and not misshapen:
         return Rows(events, bad)
 
-    rows = np.delete(np.arange(len(columns[0]) + len(misshapen)), list(misshapen))
     reasons = {int(rows[at]): reason for at, reason in unusable.items()} | misshapen
     for at in unusable:
         if not all(column[at].is_valid for column in columns):
@@ -70,7 +74,7 @@ def _read_block(text: str, layout: Layout, unit: TimeUnit) -> Rows:
     for row, reason in reasons.items():
         line = row if starts is None else starts[row]
         if not _is_filler(lines[line], layout.separator, row in misshapen):
-            bad[line] = reason
+            bad[first_line + line] = reason
     return Rows(events, bad)
 
 
@@ -128,22 +132,22 @@ def _spans_lines(data: bytes, rows: int) -> bool:
     return rows != data.count(b"\n") or last_line.count(b'"') % 2 == 1
 
 
-def _row_starts(data: bytes, separator: str, bad: dict[int, str]) -> tuple[bytes, list[int]]:
-    """The line on which each row starts. A line with a stray quote is emptied and added to `bad`.
+def _row_starts(data: bytes, separator: str) -> tuple[bytes, list[int], dict[int, str]]:
+    """The line on which each row starts. A line with a stray quote is emptied, with a reason.
 
     Arrow would take all the rows up to the next quote for one cell.
     """
     rest = rf"[^{separator}\n]*+"
     cell = rf'(?>"(?:[^"\n]|"")*+"{rest}|"(?:[^"]|"")*+"|(?!"){rest})'
     row_pattern = re.compile(rf"{cell}(?:[{separator}]{cell})*+\n|(?P<stray>.*\n)".encode())
-    rows, starts, line = [], [], 0
+    rows, starts, bad, line = [], [], {}, 0
     for row in row_pattern.finditer(data):
         if row["stray"]:
             bad[line] = f"a quote opens and is not closed in {shown(row[0].decode().rstrip())}"
         rows.append(b"\n" if row["stray"] else row[0])
         starts.append(line)
         line += row[0].count(b"\n")
-    return b"".join(rows), starts
+    return b"".join(rows), starts, bad
 
 
 def _is_filler(line: str, separator: str, misshapen: bool) -> bool:

@@ -53,7 +53,7 @@ def read_batches(
     with ExitStack() as stack:
         source: Any = sys.stdin.buffer if path == STANDARD_INPUT else io.FileIO(path)
         raw = stack.enter_context(io.BufferedReader(source))
-        stretches = _stretches(raw, name, fields, settings.encoding)
+        stretches = stack.enter_context(closing(_stretches(raw, name, fields, settings.encoding)))
         # A pipe may never answer, and then Ctrl-C would wait for the thread that reads it.
         if raw.seekable():
             stretches = stack.enter_context(closing(_read_ahead(stretches)))
@@ -74,7 +74,7 @@ def read_batches(
 
 def _stretches(
     raw: BinaryIO, name: str, fields: InputSettings, encoding: str
-) -> Iterator[tuple[str, Rows, int]]:
+) -> Generator[tuple[str, Rows, int], None, None]:
     """Each stretch of rows, what its numbers count, and the bytes of `raw` read so far."""
     try:
         with reading():
@@ -91,7 +91,7 @@ def _stretches(
         else:
             place, stretches = "line", _read_text(stream, fields, encoding)
         for rows in stretches:
-            yield place, rows, raw.tell() if raw.seekable() and not raw.closed else 0
+            yield place, rows, raw.tell() if raw.seekable() else 0
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
 

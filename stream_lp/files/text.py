@@ -32,6 +32,7 @@ def read_blocks(stream: BinaryIO, encoding: str) -> Iterator[Block]:
             raise InputError(f"line {line + lines} is longer than {MAX_RECORD_BYTES} characters")
         yield Block(line, text if text.endswith("\n") else text + "\n")
         line += lines
+    file.detach()  # the stream is the caller's to close
 
 
 @reading()

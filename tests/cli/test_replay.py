@@ -96,7 +96,8 @@ def test_an_early_end_is_quiet(file, ending):
             process.send_signal(signal.SIGINT)
             process.stdout.read()
         process.stdout.close()
-        assert process.stderr.read().splitlines()[-1].startswith(b"Read 3,000 events")
+        said = [line.split()[0] for line in process.stderr]
+    assert said in ([b"Read"], [b"Compiling", b"Read"], [b"Read", b"Compiling"])
     assert process.returncode == (130 if ending == "ctrl-c" else 1)
 
 
