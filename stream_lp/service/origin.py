@@ -58,4 +58,4 @@ class Origin:
     def _support(self, group: NDArray[np.int64]) -> tuple[int, int]:
         """Its witnesses, of which the clock may be one, and then its nearness to the present."""
         ago = self._clock.wall_ms() - int(group[0])
-        return len(group) + (-CLOCK_SKEW_MS <= ago <= self._age), -abs(ago)
+        return len(group) + (abs(ago) <= CLOCK_SKEW_MS), -abs(ago)

@@ -79,18 +79,20 @@ class Watermarks:
 
         believed = self.front.believed(open_from)
         lasting = self._lasting(believed, word)
-        # Even many events must insist for a while to take a live feed into the future.
-        present = self._clock.wall_ms() + CLOCK_SKEW_MS
-        if open_from <= present < believed:
-            believed = _latest(open_from, lasting)
-
         times = {}
         for partition in word.partitions:
             own = self.front.reached(partition, believed)
             times[partition] = _latest(open_from, own, lasting if partition in idle else None)
         closing = self._window.end(self._window.index(open_from)) + self._lateness
         holding = [partition for partition, time in times.items() if time < closing <= believed]
-        return Watermark(min(times.values()) - self._lateness, holding)
+        slowest = min(times.values())
+        # Even many events must insist for a while to take a live feed into the future.
+        if open_from <= self._clock.wall_ms() + CLOCK_SKEW_MS < slowest:
+            slowest = min(slowest, _latest(open_from, lasting))
+        # A history's frames are published together, once the topic has come as far.
+        if slowest < _latest(open_from, self.front.reached(HISTORY, believed)):
+            slowest = open_from
+        return Watermark(slowest - self._lateness, holding)
 
     def _is_idle(self, partition: int, word: Confirmation) -> bool:
         active_at = max(self._active_at.get(partition, -np.inf), self._listening_since)

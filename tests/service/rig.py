@@ -8,6 +8,7 @@ import re
 import time
 from contextlib import ExitStack
 from dataclasses import fields
+from itertools import count
 
 from stream_lp import LinkPredictor
 from stream_lp.events.settings import InputSettings
@@ -29,6 +30,10 @@ IDLE = 6.5
 SCORERS = ("event", "lcf")
 
 
+class CrashError(Exception):
+    pass
+
+
 class FakeClock(Clock):
     def __init__(self):
         self.seconds = 0.0
@@ -45,6 +50,12 @@ def parse(events, base=0):
         return [(src, dst, base + ts) for src, dst, ts in events]
     found = re.findall(r"(\w+)-(\w+)@(-?[\d.]+)", events)
     return [(src, dst, base + float(ts)) for src, dst, ts in found]
+
+
+def steady(start, stop, step=0.25):
+    """A feed that is busy from one second up to another."""
+    times = [start + at * step for at in range(round((stop - start) / step))]
+    return [(f"n{int(4 * ts) % 7}", f"m{int(4 * ts) % 5}", ts) for ts in times]
 
 
 def encode(events):
@@ -194,6 +205,21 @@ class Rig(Subscriber):
 
     def crash(self):
         self._running.close()
+
+    def crash_after(self, calls):
+        """Die once so many more sends and commits, and one more, have reached the broker."""
+        writer, left = self.loop.publisher._writer, count(calls, -1)
+
+        def fatal(call):
+            def wrapped(*args, **options):
+                call(*args, **options)
+                if next(left) <= 0:
+                    writer.flush()
+                    raise CrashError
+
+            return wrapped
+
+        writer.send, writer.commit = fatal(writer.send), fatal(writer.commit)
 
     def close(self):
         self.crash()

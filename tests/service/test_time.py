@@ -3,13 +3,7 @@
 import pytest
 
 from stream_lp.service import loop, pacing
-from tests.service.rig import IDLE, TODAY, encode, engine_lists, parse
-
-
-def steady(start, stop, step=0.25):
-    """A feed that is busy from one second up to another."""
-    times = [start + at * step for at in range(round((stop - start) / step))]
-    return [(f"n{int(4 * ts) % 7}", f"m{int(4 * ts) % 5}", ts) for ts in times]
+from tests.service.rig import IDLE, TODAY, encode, engine_lists, parse, steady
 
 
 def test_a_partition_that_never_had_a_record_holds_time_only_until_it_proves_idle(make_rig):

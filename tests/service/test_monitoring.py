@@ -1,0 +1,178 @@
+"""Metrics, health, and staying within memory."""
+
+import re
+import urllib.error
+import urllib.request
+from pathlib import Path
+
+import pytest
+
+from stream_lp.errors import SettingsError
+from stream_lp.service import memory
+from stream_lp.service.http import serving
+from stream_lp.service.intake import Intake
+from stream_lp.service.memory import MemoryGuard, MemoryLimitError
+from stream_lp.service.metrics import Monitor
+from stream_lp.service.settings import ServiceSettings
+from tests.service.rig import engine_lists, steady
+
+MANUAL = Path(__file__).parents[2] / "docs" / "service.md"
+
+
+def get(port, path):
+    try:
+        with urllib.request.urlopen(f"http://127.0.0.1:{port}{path}") as answer:
+            return answer.status, answer.read().decode()
+    except urllib.error.HTTPError as error:
+        with error:
+            return error.code, error.read().decode()
+
+
+def series(rig):
+    families = rig.service.monitor.registry.collect()
+    return {(s.name, *s.labels.items()) for family in families for s in family.samples}
+
+
+def test_a_long_restore_is_alive_at_once_and_shows_its_progress(memory_rig, monkeypatch):
+    rig = memory_rig()
+    rig.send(steady(0, 100))
+    rig.catch_up(state_dir=rig.settings["state_dir"] / "lost")
+    rig.cluster.poll_limit = 100
+    answers, take = [], Intake.take
+
+    def take_and_ask(intake, records):
+        take(intake, records)
+        progress = rig.metric("restore_progress_ratio")
+        answers.append((get(port, "/healthz")[0], *get(port, "/readyz"), progress))
+
+    service = rig.make()
+    monkeypatch.setattr(rig, "make", lambda: service)
+    monkeypatch.setattr(Intake, "take", take_and_ask)
+    with serving("127.0.0.1", 0, service.monitor) as port:
+        rig.start()
+        assert get(port, "/readyz") == (200, "ready\n")
+        assert "stream_lp_frame 9.0" in get(port, "/metrics")[1]
+        assert get(port, "/other")[0] == 404
+    assert answers[1:] == [
+        (200, 503, f"reading the input again: {share:.0%}\n", share) for share in (0.25, 0.5, 0.75)
+    ]
+
+
+def test_a_broker_that_does_not_answer_makes_it_unready(memory_rig):
+    rig = memory_rig().start()
+    monitor = rig.service.monitor
+    with monitor.waiting_for_broker():
+        assert rig.metric("ready") == 1
+        rig.clock.seconds += 6
+        assert rig.metric("ready") == 0
+    assert rig.metric("ready") == 1
+
+
+def test_a_port_that_is_taken_names_the_way_out():
+    with (
+        serving("127.0.0.1", 0, Monitor([])) as port,
+        pytest.raises(SettingsError, match=f"127.0.0.1:{port}: it is in use.*--http off"),
+        serving("127.0.0.1", port, Monitor([])),
+    ):
+        pass
+
+
+def test_the_number_of_series_does_not_grow_with_the_graph(memory_rig):
+    rig = memory_rig(scorers=("event",)).start()
+    rig.send(steady(0, 12))
+    rig.wait(1)
+    few = series(rig)
+    rig.send([(f"a{node}", f"b{node}", 15) for node in range(50_000)] + [("x", "y", 21)])
+    rig.wait(1)
+    assert rig.metric("graph_nodes") > 100_000
+    assert series(rig) == few
+
+
+def test_the_metrics_tell_what_was_published(memory_rig):
+    rig = memory_rig()
+    rig.send("a-b@1, b-c@2, a-b@11, x-y@21")
+    rig.catch_up()
+    kinds = ("innovative", "conservative", "regressive", "expired")
+    assert [rig.metric("pair_events_total", kind=kind) for kind in kinds] == [2, 1, 1, 0]
+    assert rig.metric("lists_published_total", scorer="event") == len(rig.records("event")) == 3
+    assert (rig.metric("graph_nodes"), rig.metric("graph_pairs")) == (3, 2)
+    assert (rig.metric("records_applied_total"), rig.metric("records_waiting")) == (3, 1)
+    assert rig.metric("frame_close_seconds_count") == rig.metric("publish_seconds_count") == 1
+    assert (rig.frame, rig.metric("frame_end_timestamp_seconds")) == (2, 20)
+
+
+def test_the_manual_lists_every_metric(memory_rig):
+    rig = memory_rig().start()
+    rows = []
+    for family in rig.service.monitor.registry.collect():
+        name = family.name + "_total" * (family.type == "counter")
+        labels = {label for sample in family.samples for label in sample.labels} - {"le"}
+        name += "".join(f"{{{label}}}" for label in labels)
+        rows.append(f"| `{name}` | {family.type} | {family.documentation} |")
+    table = re.findall(r"^\| `stream_lp_.*", MANUAL.read_text(), re.MULTILINE)
+    assert table == rows, "the table should be:\n" + "\n".join(rows)
+
+
+def test_under_a_horizon_snapshots_and_live_keys_level_off(memory_rig):
+    rig = memory_rig(horizon=3)
+    sizes, keys = [], []
+    for horizon in range(10):
+        for frame in range(3 * horizon, 3 * horizon + 3):
+            rig.send(
+                [(f"{frame:02}:{n}", f"{frame:02}:{n + 1}", 10 * frame + 1) for n in range(99)]
+            )
+        rig.catch_up()
+        sizes.append(rig.metric("snapshot_bytes"))
+        keys.append(len(rig.lists()))
+    assert keys[2:] == [600] * 8
+    assert max(sizes[2:]) < 1.05 * sizes[2]
+
+
+def test_near_the_memory_limit_it_saves_and_names_the_horizon(memory_rig, monkeypatch):
+    rig = memory_rig()
+    rig.send(steady(0, 25))
+    service = rig.make(memory_limit="1TB")
+
+    def outgrow(record):
+        service._memory.threshold = 1
+        rig.clock.seconds += 1
+
+    monkeypatch.setattr(service.monitor, "published", outgrow)
+    with pytest.raises(MemoryLimitError, match=r"limit of 1,000,000 MB.*horizon"):
+        service.run()
+    rig.cluster.delete_before(rig.partition(), 100)
+    assert rig.start().accounts() == (100, 100)
+    assert rig.lists() == engine_lists(steady(0, 25), 20)
+
+
+def test_the_default_limit_is_the_control_groups(tmp_path, monkeypatch):
+    monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
+    (tmp_path / "memory").mkdir()
+    (tmp_path / "memory" / "memory.limit_in_bytes").write_text("123456789\n")
+    assert MemoryGuard(None).limit == 123456789
+
+
+@pytest.mark.parametrize(
+    ("given", "name", "value"),
+    [
+        ({}, "http_address", ("127.0.0.1", 8750)),
+        ({"http": ":9000"}, "http_address", ("127.0.0.1", 9000)),
+        ({"http": "[::1]:9000"}, "http_address", ("::1", 9000)),
+        ({"http": "OFF"}, "http_address", None),
+        ({"memory_limit": "1.5 GB"}, "memory_bytes", 1_500_000_000),
+        ({"memory_limit": "512Mi"}, "memory_bytes", 512 << 20),
+    ],
+)
+def test_settings_are_read_as_users_write_them(given, name, value):
+    assert getattr(ServiceSettings(state_dir=Path(), **given), name) == value
+
+
+@pytest.mark.parametrize(
+    "given",
+    [{"http": "8750"}, {"memory_limit": "4"}, {"lateness": "soon"}, {"output": "a b"}],
+    ids=str,
+)
+def test_a_bad_setting_is_refused_with_its_value(given):
+    ((name, value),) = given.items()
+    with pytest.raises(SettingsError, match=f"{name} is '{value}', but must be"):
+        ServiceSettings(state_dir=Path(), **given)

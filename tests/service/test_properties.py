@@ -1,0 +1,109 @@
+"""Random feeds, pauses and crashes, judged by the engine alone."""
+
+import json
+import random
+import shutil
+from contextlib import closing, suppress
+
+import pytest
+
+from stream_lp.kafka.memory import MemoryCluster
+from stream_lp.service import publisher
+from tests.service.rig import DAY, YEAR, CrashError, Rig, encode, engine_lists
+
+START = 1_700_000_000
+
+
+def random_record(rng, now):
+    """Mostly an event of now; sometimes a late one, a stray, a bad record or a null."""
+    kind = rng.choices(["now", "late", "ahead", "ancient", "bad", "null"], [85, 5, 1, 3, 4, 2])[0]
+    if kind in ("bad", "null"):
+        return b"bad" if kind == "bad" else None
+    shift = {"now": 0, "late": -30, "ahead": rng.choice([DAY, 99 * YEAR]), "ancient": -START}[kind]
+    return encode([(f"n{rng.randrange(12)}", f"n{rng.randrange(12)}", START + now + shift)])[0]
+
+
+def is_usable(value):
+    return value not in (None, b"bad") and json.loads(value)["ts"] > YEAR
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_whatever_happens_each_frame_is_what_its_cut_gives(seed, tmp_path, monkeypatch):
+    rng = random.Random(seed)
+    monkeypatch.setattr(publisher, "MAX_TRANSACTION_LISTS", rng.choice([1, 1000]))
+    model = {"top_k": 3, "horizon": rng.choice([None, 2]), "exclude": rng.choice(["none", "ever"])}
+    cluster, folder = MemoryCluster(default_partitions=2), tmp_path / "state"
+    logs = [encode([("n0", "n1", START)] * 4) for _ in range(rng.randint(1, 3))]
+    with closing(Rig(cluster, "in", folder, len(logs), snapshot_interval="9s", **model)) as rig:
+        for partition, log in enumerate(logs):
+            rig.send_raw(log, partition)
+        rig.start()
+        for now in range(0, 120, 3):
+            partition = rng.randrange(len(logs))
+            values = [random_record(rng, now) for _ in range(rng.randrange(8))]
+            logs[partition] += values
+            rig.send_raw(values, partition)
+            cluster.poll_limit = rng.choice([5, 1000])
+            event = rng.choices(["none", "crash", "stop", "lose"], [12, 4, 1, 1])[0]
+            if event == "crash":
+                rig.crash_after(rng.randrange(6))
+            with suppress(CrashError):
+                rig.wait(rng.choice([0, 0.5, 3, 12]))
+                if event == "stop":
+                    rig.stop()
+            if event == "lose":
+                rig.crash()
+                shutil.rmtree(folder)
+            if event != "none":
+                rig.start()
+        cluster.poll_limit = 10_000
+        rig.wait(30)
+        frames = rig.frames()
+
+        steps, read = [], [0] * len(logs)
+        for record in frames:
+            for partition, log in enumerate(logs):
+                stop = record["recovery"]["progress"]["input"]["stop"][str(partition)]
+                events = map(json.loads, filter(is_usable, log[read[partition] : stop]))
+                steps.append([tuple(event.values()) for event in events])
+                read[partition] = stop
+            steps.append(record["recovery"]["as_of_ms"] / 1000)
+            lists = engine_lists(*steps, **model)
+            assert rig.lists(at=record) == rig.lists(at=record, committed=False) == lists
+        assert rig.lists() == rig.lists(committed=False) == lists
+        assert len(frames) > 3
+        assert rig.numbers() == sorted(set(rig.numbers()))
+        assert sorted((one["partition"], one["offset"]) for one in rig.rejected()) == [
+            (partition, offset)
+            for partition, log in enumerate(logs)
+            for offset, value in enumerate(log)
+            if value and not is_usable(value)
+        ]
+        assert rig.accounts() == (sum(map(len, logs)),) * 2
+        assert rig.metric("records_applied_total") == sum(record["events"] for record in frames)
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_a_feed_in_order_is_never_late_however_it_is_split_and_read(seed, memory_rig):
+    rng = random.Random(seed)
+    partitions = rng.randint(1, 4)
+    rig = memory_rig(partitions).start()
+    rig.cluster.poll_limit = rng.choice([3, 50, 1000])
+    events, now = [], START
+    for _ in range(12):
+        burst = [[] for _ in range(partitions)]
+        weights = [rng.random() ** 4 for _ in burst]
+        for _ in range(rng.choice([2, 20, 200])):
+            now += rng.choices([0, 1, 25, 5000], [20, 20, 2, 1])[0]
+            events.append((f"n{rng.randrange(30)}", f"m{rng.randrange(30)}", now))
+            rng.choices(burst, weights)[0].append(events[-1])
+        # A burst reaches the partitions over some seconds, but within the idle timeout.
+        for partition in rng.sample(range(partitions), partitions):
+            rig.send(burst[partition], partition)
+            rig.wait(rng.choice([0, 0.5, 1]))
+    rig.stop()
+    rig.catch_up()
+    assert rig.metric("records_late_total") == 0
+    as_of = rig.frames()[-1]["recovery"]["as_of_ms"] / 1000
+    assert as_of > events[-2][2] - 11
+    assert rig.lists() == engine_lists(events, as_of)
