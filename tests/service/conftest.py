@@ -6,10 +6,10 @@ from stream_lp.kafka import connect
 from stream_lp.kafka.memory import MemoryCluster
 from stream_lp.kafka.settings import KafkaSettings
 from tests.broker.admin import Operator
-from tests.service.rig import Rig
+from tests.service.rig import CLUSTERS, Rig
 
 
-@pytest.fixture(params=["memory", "kafka-python", "confluent"])
+@pytest.fixture(params=CLUSTERS)
 def cluster(request):
     if request.param == "memory":
         yield MemoryCluster(default_partitions=2)

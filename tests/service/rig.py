@@ -10,6 +10,8 @@ from contextlib import ExitStack
 from dataclasses import fields
 from itertools import count
 
+import pytest
+
 from stream_lp import LinkPredictor
 from stream_lp.events.settings import InputSettings
 from stream_lp.kafka.interface import Partition
@@ -28,6 +30,14 @@ YEAR = 365 * DAY
 IDLE = 6.5
 
 SCORERS = ("event", "lcf")
+CLUSTERS = ("memory", "kafka-python", "confluent")
+
+
+def variants(name, *, real, memory=()):
+    """Parametrize a test, with only some values on the real broker, where each costs seconds."""
+    rows = [(cluster, value) for value in real for cluster in CLUSTERS]
+    rows += [("memory", value) for value in memory]
+    return pytest.mark.parametrize(("cluster", name), rows, indirect=["cluster"])
 
 
 class CrashError(Exception):

@@ -109,6 +109,7 @@ def write_csv(path, events):
     return path
 
 
+@pytest.mark.parametrize("kafka_client", ["kafka-python"])
 def test_collegemsg_fed_to_a_running_service_that_is_restarted_half_way(site, tmp_path):
     events = read_events(dataset("collegemsg"))
     half = len(events) // 2

@@ -95,8 +95,8 @@ def test_ids_come_back_exactly(make_rig):
     assert {node for scorer, node in lists if scorer == "lcf"} == texts
 
 
-def test_self_loops_and_repeats_change_no_list(make_rig):
-    rig = make_rig()
+def test_self_loops_and_repeats_change_no_list(memory_rig):
+    rig = memory_rig()
     rig.send("a-c@1, a-c@1, b-c@2, b-c@2, c-c@3, c-c@3, x-y@11, x-y@11")
     rig.catch_up()
     assert rig.lists() == engine_lists("a-c@1, b-c@2", 10)

@@ -54,8 +54,8 @@ def test_the_input_must_exist_and_be_no_output(memory_rig):
         rig.start(input="p.event", output="p")
 
 
-def test_the_frame_record(make_rig):
-    rig = make_rig(beta="constant", first_frame="silent", exclude="none", top_k=1)
+def test_the_frame_record(memory_rig):
+    rig = memory_rig(beta="constant", first_frame="silent", exclude="none", top_k=1)
     rig.send([(1, 2, 0), (2, 3, 0), (1, 2, 10), (2, 3, 20), (1, 3, 25), (8, 9, 31)])
     rig.catch_up()
     (record,) = rig.frames()

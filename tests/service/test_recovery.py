@@ -18,7 +18,17 @@ from stream_lp.service.gaps import InputGapError
 from stream_lp.service.runner import running
 from stream_lp.state import archive
 from tests.kafka.waiting import eventually
-from tests.service.rig import DAY, IDLE, CrashError, Rig, engine_lists, steady
+from tests.service.rig import (
+    DAY,
+    IDLE,
+    CrashError,
+    Rig,
+    encode,
+    engine_lists,
+    parse,
+    steady,
+    variants,
+)
 
 FIRST = "a-b@1, b-c@2, c-d@11"
 SECOND = "d-e@12, a-c@13, e-f@21"
@@ -36,23 +46,22 @@ def lose_state(rig):
     shutil.rmtree(rig.settings["state_dir"])
 
 
-def test_a_clean_restart_sends_nothing(make_rig):
-    rig = with_one_frame(make_rig())
+def test_a_clean_restart_sends_nothing(memory_rig):
+    rig = with_one_frame(memory_rig())
     before = rig.records("event"), rig.records("frames")
     rig.catch_up()
     assert (rig.records("event"), rig.records("frames")) == before
     assert rig.accounts() == (3, 3)
 
 
-@pytest.mark.parametrize("call", range(5), ids=["event", "lcf", "rejected", "record", "commit"])
-def test_a_crash_at_any_step_of_a_publish_repeats_and_loses_nothing(make_rig, call):
+@variants("step", real=["record", "commit"], memory=["event", "lcf", "rejected"])
+def test_a_crash_at_any_step_of_a_publish_repeats_and_loses_nothing(make_rig, step):
     rig = with_one_frame(make_rig()).start()
-    rig.send(SECOND)
-    rig.send_raw([b"bad"])
-    rig.crash_after(call)
+    rig.send_raw([b"bad", *encode(parse(SECOND))])
+    rig.crash_after(["event", "lcf", "rejected", "record", "commit"].index(step))
     with pytest.raises(CrashError):
         rig.read_all()
-    committed = call == 4
+    committed = step == "commit"
 
     rig.start()
     lists = engine_lists(FIRST, SECOND, 20 if committed else 10)
@@ -135,13 +144,12 @@ def test_starting_afresh_on_old_list_topics_leaves_no_stale_key(memory_rig):
     assert rig.lists() == engine_lists("x-y@61, y-z@62", 120, window="1m")
 
 
-@pytest.mark.parametrize("damaged", [["snapshot.zip"], ["snapshot.zip", "snapshot.previous.zip"]])
+@variants("damaged", real=["snapshot.zip"], memory=["*.zip"])
 def test_a_damaged_snapshot_costs_only_time(make_rig, damaged, caplog):
     rig = with_one_frame(make_rig())
     rig.send(SECOND)
     rig.catch_up()
-    for name in damaged:
-        path = rig.settings["state_dir"] / name
+    for path in rig.settings["state_dir"].glob(damaged):
         path.write_bytes(path.read_bytes()[:-100])
     rig.send("f-a@22, x-y@31")
     rig.catch_up()

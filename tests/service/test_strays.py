@@ -10,7 +10,17 @@ from stream_lp import LinkPredictor
 from stream_lp.events.batch import EventBatch
 from stream_lp.files.reader import read_batches
 from tests.datasets import dataset
-from tests.service.rig import DAY, IDLE, TODAY, YEAR, encode, engine_lists, members, steady
+from tests.service.rig import (
+    DAY,
+    IDLE,
+    TODAY,
+    YEAR,
+    encode,
+    engine_lists,
+    members,
+    steady,
+    variants,
+)
 
 AHEAD = pytest.mark.parametrize("ahead", [DAY, 100 * YEAR], ids=["day", "century"])
 FEEDS = pytest.mark.parametrize("base", [TODAY, TODAY - YEAR], ids=["live", "backlog"])
@@ -93,7 +103,7 @@ def test_a_real_jump_is_believed_once_others_confirm_it(memory_rig, base):
     assert rig.frame == DAY / 10 - 1
 
 
-@pytest.mark.parametrize("place", [0, 2, 4], ids=["first", "second", "after a frame"])
+@variants("place", real=[0], memory=[2, 4])
 def test_an_event_dated_1970_is_rejected(make_rig, place):
     rig = make_rig().start()
     events = [(a, b, TODAY + ts) for a, b, ts in [("a", "b", 1), ("b", "c", 2)]]
