@@ -69,7 +69,7 @@ class Monitor(Collector):
         registry.register(self)
         self._frames = counter("frames_published", "Frame records committed.")
         lists = counter("lists_published", "Lists committed, empty ones included.", "scorer")
-        kinds = counter("pair_events", "Pair events in published frames.", "kind")
+        kinds = counter("pair_events", "Pairs that began, went on, stopped or expired.", "kind")
         self.lists = {scorer: lists.labels(scorer) for scorer in scorers}
         self._kinds = {kind: kinds.labels(kind) for kind in Kinds.__struct_fields__}
         self._weight = gauge("mean_edge_weight", "Mean LCF weight of the graph's pairs.")
@@ -79,7 +79,9 @@ class Monitor(Collector):
             "snapshot_pause_seconds", "Time that a snapshot holds the loop."
         )
         self.snapshot_bytes = gauge("snapshot_bytes", "Size of the last snapshot written.")
-        self.snapshot_time = gauge("snapshot_timestamp_seconds", "When it was written.")
+        self.snapshot_time = gauge(
+            "snapshot_timestamp_seconds", "When the last snapshot was written."
+        )
         self.snapshot_failures = counter(
             "snapshot_failures", "Snapshots that could not be written."
         )
@@ -136,27 +138,45 @@ class Monitor(Collector):
             "in_history": tally.in_history,
         }
         applied = tally.accepted - report.waiting
-        yield _family("records_read_total", "Records read.", sources, "source")
+        yield _family(
+            "records_read_total",
+            "Records read from the topic, or events from the history file.",
+            sources,
+            "source",
+        )
         yield _family("records_applied_total", "Events in closed frames.", applied)
         yield _family("records_waiting", "Events whose frame is still open.", waiting)
         yield _family("records_rejected_total", "Records that were unusable.", tally.rejected)
-        yield _family("records_ignored_total", "Records that add nothing.", ignored, "reason")
+        yield _family(
+            "records_ignored_total",
+            "Self-loops, null values and repeats of the history.",
+            ignored,
+            "reason",
+        )
         yield _family("records_late_total", "Applied or waiting events that were late.", tally.late)
 
         holding = {number: number in report.holding for number in report.lag}
         paused = {number: number in report.paused for number in report.lag}
         lag = dict(report.lag)
-        yield _family("input_lag_records", "Offsets not yet read.", lag, "partition")
-        yield _family("input_holding_time", "1 if it keeps a frame open.", holding, "partition")
-        yield _family("input_paused", "1 if it waits for slower partitions.", paused, "partition")
+        yield _family("input_lag_records", "Input offsets not yet read.", lag, "partition")
+        yield _family(
+            "input_holding_time", "1 if the partition keeps a frame open.", holding, "partition"
+        )
+        yield _family(
+            "input_paused", "1 if the partition waits for slower ones.", paused, "partition"
+        )
 
         watermark, as_of = _seconds(report.watermark_ms), _seconds(report.as_of_ms)
-        yield _family("watermark_timestamp_seconds", "Frames ending by then may close.", watermark)
+        yield _family(
+            "watermark_timestamp_seconds", "Event time up to which frames may close.", watermark
+        )
         yield _family("frame", "Number of the last closed frame.", report.frame)
         yield _family("frame_end_timestamp_seconds", "End of the last closed frame.", as_of)
         yield _family("graph_nodes", "Nodes in the graph.", report.nodes)
         yield _family("graph_pairs", "Linked pairs in the graph.", report.pairs)
-        yield _family("ready", "1 if /readyz says so.", self.why_not_ready() is None)
+        yield _family(
+            "ready", "1 if the service is reading its input.", self.why_not_ready() is None
+        )
 
 
 def _family(

@@ -4,14 +4,14 @@ After any error the publisher and the state are both given up, and recovery find
 topics what was committed. Nothing is ever sent again from memory.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 import msgspec
 
 from stream_lp.kafka.errors import FencedError, OutageError
-from stream_lp.kafka.interface import TRANSACTION_TIMEOUT, Closeable, Cluster, Topic
+from stream_lp.kafka.interface import TRANSACTION_TIMEOUT, Closeable, Cluster, Offsets, Topic
 from stream_lp.results import Update
 from stream_lp.service.configuration import Configuration
 from stream_lp.service.corrections import Chunk
@@ -72,9 +72,9 @@ class Publisher(Closeable):
             sent[scorer] = self._send_lists(scorer, chunks)
         # 2. All rejections before the cut, so that the record can vouch for them.
         self._send_rejections()
-        # 3. The frame's record, once the broker has told where the lists end.
+        # 3. The frame's record, which says where the lists end.
         record = self._describe(update, sent)
-        self._flush()
+        self._note_ends(self._writer.foresee)
         record.offsets = {t.name: self.written.get(t.name, {}) for t in outputs.lists.values()}
         record.recovery.rejected_offsets = self.written.get(outputs.rejected.name, {})
         self._append(outputs.frames, [self._fitted(record)])
@@ -162,14 +162,14 @@ class Publisher(Closeable):
         with self._writing():
             self._writer.send(topic.name, values, partition=0)
 
-    def _flush(self) -> None:
+    def _note_ends(self, ends: Callable[[], Offsets]) -> None:
         with self._writing():
-            for (topic, number), offset in self._writer.flush().items():
+            for (topic, number), offset in ends().items():
                 self.written.setdefault(topic, {})[number] = offset
 
     def _commit(self, *, with_offsets: bool = False) -> None:
         span = self._state.progress.input
-        self._flush()
+        self._note_ends(self._writer.flush)
         with self._writing():
             if with_offsets:
                 self._writer.commit(self._outputs.names.client_id, named(span.topic, span.stop))
