@@ -22,9 +22,6 @@ from stream_lp.service.pacing import Pacer
 from stream_lp.service.state import State
 from stream_lp.service.watermarks import HISTORY
 
-#: Past this many waiting events, frames that may close are closed, even in a backlog.
-MAX_WAITING = 8_000_000
-
 
 @dataclass(frozen=True, slots=True)
 class _Arrival:
@@ -77,7 +74,7 @@ class Intake:
         progress.history = state.history.digest
         progress.floor_ms = int(events.ts.min()) - age_ms(state.predictor.window)
         progress.tally.history = len(events)
-        state.watermarks.observe(HISTORY, np.sort(events.ts)[-QUORUM:], None, self._clock.now())
+        state.watermarks.observe(HISTORY, np.sort(events.ts)[-QUORUM:], self._clock.now())
         self._add(events)
 
     def _admit(self, arrival: _Arrival, floor: int) -> None:
@@ -88,8 +85,14 @@ class Intake:
             if not len(events):
                 return
         partition, closed_ms = arrival.records.partition.number, state.predictor.sealed_ms
-        state.watermarks.observe(partition, events.ts, closed_ms, arrival.at)
-        self.pacer.observe(partition, events.ts, arrival.at)
+        # A late event says nothing about how far its partition has come.
+        timely = events.ts
+        if closed_ms is not None and timely.min() < closed_ms:
+            state.watermarks.observe_late(closed_ms, arrival.at)
+            timely = timely[timely >= closed_ms]
+        if len(timely):
+            state.watermarks.observe(partition, timely, arrival.at)
+            self.pacer.observe(partition, timely, arrival.at)
         if state.history and (repeats := state.history.holds(events, closed_ms)).any():
             state.progress.tally.in_history += int(repeats.sum())
             events = events[~repeats]

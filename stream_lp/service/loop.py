@@ -9,13 +9,13 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass
 
-from stream_lp.errors import InputError
 from stream_lp.kafka.errors import OutageError
 from stream_lp.service.configuration import Configuration
 from stream_lp.service.goal import Goal
-from stream_lp.service.intake import MAX_WAITING, Intake
+from stream_lp.service.intake import Intake
 from stream_lp.service.memory import MemoryGuard
 from stream_lp.service.metrics import Monitor, Report
+from stream_lp.service.opening import Opening
 from stream_lp.service.publisher import Publisher
 from stream_lp.service.snapshots import Snapshots
 from stream_lp.service.source import Source
@@ -25,11 +25,8 @@ from stream_lp.service.watermarks import Watermark
 PROBE_SECONDS = 0.5
 #: While there is a backlog, frames are published together, at most this often.
 CATCH_UP_SECONDS = 30.0
-#: How many bad records may come before the first good one.
-MAX_BAD_START = 10_000
 
 _STALL_SECONDS = 2.0
-_MAX_UNJUDGED = 200_000
 _MAX_PENDING_REJECTIONS = 1000
 _LOG_SECONDS = 10.0
 
@@ -56,7 +53,7 @@ class Loop:
         self._probe_at, self._stalled_at = now + PROBE_SECONDS, now + _STALL_SECONDS
         self._publish_by = now + CATCH_UP_SECONDS
         self._log_at = now
-        self._first_read_at: float | None = None
+        self._opening = Opening(self.state, self.source, self.intake, self.config)
         self._watermark = Watermark(None)
         self._paused: set[int] = set()
         self._goal = Goal(self.source, self.config) if self.config.service.until_caught_up else None
@@ -71,8 +68,8 @@ class Loop:
         for records in self.source.poll(timeout):
             self.intake.take(records)
         ending = bool(self._online and self._goal and self._goal.reached())
-        if self._online and self._input_makes_sense(ending):
-            self._judge_first_events(ending)
+        if self._online and self._opening.makes_sense(ending):
+            self._opening.judge(ending)
             self._close_frames(ending)
             if probed or len(self.state.rejections.pending) >= _MAX_PENDING_REJECTIONS:
                 self.publisher.report_progress()
@@ -86,7 +83,7 @@ class Loop:
 
     def finish(self) -> None:
         """Publish what is left to tell, if the broker is there, and save."""
-        if self._online and self._has_events():
+        if self._online and self._opening.has_events:
             with suppress(OutageError):
                 self.publisher.report_progress(now=True)
         self.save()
@@ -118,34 +115,6 @@ class Loop:
         now = self._clock.now()
         self._probe_at, self._stalled_at = now + PROBE_SECONDS, now + _STALL_SECONDS
 
-    def _has_events(self) -> bool:
-        tally = self.state.progress.tally
-        return tally.read > tally.rejected + tally.tombstones
-
-    def _start_is_over(self, ending: bool) -> bool:
-        """Whether the first records have had their time to be followed by others."""
-        if self._first_read_at is None:
-            self._first_read_at = self._clock.now()
-        return ending or self.source.confirmation.at - self._first_read_at >= self._idle
-
-    def _input_makes_sense(self, ending: bool) -> bool:
-        """Publish nothing while every record so far is bad, and stop if that goes on."""
-        bad = self.state.rejections.pending
-        if not bad or self._has_events():
-            return True
-        if len(bad) < MAX_BAD_START and (not self._start_is_over(ending) or self.source.backlog):
-            return False
-        raise InputError(
-            f"none of the first {len(bad):,} records of {bad[0].topic!r} is an event. At offset "
-            f"{bad[0].offset} of partition {bad[0].partition}: {bad[0].reason}. Nothing was "
-            "consumed, so the next start reads them again"
-        )
-
-    def _judge_first_events(self, ending: bool) -> None:
-        if unjudged := self.intake.unjudged:
-            hurry = self._start_is_over(ending) or unjudged > _MAX_UNJUDGED
-            self.intake.judge_first_events(self.source.backlog if hurry else self.source.ends)
-
     def _close_frames(self, ending: bool) -> None:
         state, window, now = self.state, self.state.predictor.window, self._clock.now()
         if (open_from := state.open_from) is None:
@@ -155,8 +124,8 @@ class Loop:
         ms = self._watermark.ms
         if ms is None or ms < window.end(window.index(open_from)):
             return
-        overdue = now >= self._publish_by or state.predictor.waiting > MAX_WAITING
-        if self.source.backlog and not (ending or overdue):
+        overdue = now >= self._publish_by or state.predictor.waiting > self.memory.max_waiting
+        if self.source.backlog - self._paused and not (ending or overdue):
             return
 
         with self.monitor.timed(self.monitor.closing):
@@ -173,7 +142,7 @@ class Loop:
             log.info("published frame %d, to %s: %s", record.frame, record.as_of, counts)
 
     def _pace(self) -> None:
-        if self.intake.unjudged > _MAX_UNJUDGED:
+        if self._opening.crowded:
             self._paused = self.intake.origin.heard
         else:
             lately = self._clock.now() - self._idle

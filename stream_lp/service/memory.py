@@ -9,7 +9,9 @@ from stream_lp.errors import StreamLPError
 
 #: The rest is for the copy that a snapshot makes, and for an array that is growing.
 USABLE_SHARE = 0.75
+MAX_WAITING = 8_000_000
 
+_BYTES_FOR_AN_EVENT = 1000
 _CGROUPS = Path("/sys/fs/cgroup")
 
 
@@ -21,6 +23,9 @@ class MemoryGuard:
     def __init__(self, limit: int | None) -> None:
         self.limit = limit or min([psutil.virtual_memory().total, *_cgroup_limits()])
         self.threshold = USABLE_SHARE * self.limit
+        #: Past this many waiting events, frames that may close are closed, even in a backlog.
+        #: That keeps what one close adds small beside the limit.
+        self.max_waiting = min(MAX_WAITING, self.limit // _BYTES_FOR_AN_EVENT)
         self._process = psutil.Process()
 
     def check(self) -> None:

@@ -8,7 +8,7 @@ import logging
 import math
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
@@ -28,18 +28,18 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, slots=True)
 class Report:
-    tally: Tally = field(default_factory=Tally)
+    tally: Tally
     #: Accepted events whose frame is open, and first events that have yet to be judged.
-    waiting: int = 0
-    unjudged: int = 0
-    frame: int = 0
-    as_of_ms: int | None = None
-    watermark_ms: int | None = None
-    nodes: int = 0
-    pairs: int = 0
-    lag: Positions = field(default_factory=dict)
-    holding: Collection[int] = ()
-    paused: Collection[int] = ()
+    waiting: int
+    unjudged: int
+    frame: int
+    as_of_ms: int | None
+    watermark_ms: int | None
+    nodes: int
+    pairs: int
+    lag: Positions
+    holding: Collection[int]
+    paused: Collection[int]
 
 
 class Monitor(Collector):
@@ -50,7 +50,8 @@ class Monitor(Collector):
         clock: Clock | None = None,
     ) -> None:
         self.registry = registry = registry or CollectorRegistry()
-        self.report = Report()
+        #: None until the state is restored, so that no count seems to fall to 0 and leap back.
+        self.report: Report | None = None
         #: Why the service is not ready, or None.
         self.obstacle: str | None = "starting"
         self._clock = clock or Clock()
@@ -129,7 +130,9 @@ class Monitor(Collector):
             counter.inc(getattr(record.kinds, kind))
 
     def collect(self) -> Iterator[Metric]:
-        report = self.report
+        yield _family("ready", "1 if the service is reading its input.", not self.why_not_ready())
+        if not (report := self.report):
+            return
         tally, waiting = report.tally, report.waiting + report.unjudged
         sources = {"topic": tally.read, "history": tally.history}
         ignored = {
@@ -174,9 +177,6 @@ class Monitor(Collector):
         yield _family("frame_end_timestamp_seconds", "End of the last closed frame.", as_of)
         yield _family("graph_nodes", "Nodes in the graph.", report.nodes)
         yield _family("graph_pairs", "Linked pairs in the graph.", report.pairs)
-        yield _family(
-            "ready", "1 if the service is reading its input.", self.why_not_ready() is None
-        )
 
 
 def _family(

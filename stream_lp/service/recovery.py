@@ -6,20 +6,22 @@ are all this one procedure.
 """
 
 import logging
-from collections.abc import Callable, Generator
 from contextlib import ExitStack, closing, suppress
 from functools import partial
+from threading import Event
 
 import msgspec
 
 from stream_lp.errors import DamagedSnapshotError, InputError, StateError
-from stream_lp.events.window import Window
+from stream_lp.files.reader import read_events
 from stream_lp.kafka.interface import Cluster, Topic
 from stream_lp.service.configuration import Configuration
 from stream_lp.service.corrections import corrections
 from stream_lp.service.formats import FrameRecord, Positions, Progress, Rejection
+from stream_lp.service.frame_log import FrameLog
 from stream_lp.service.gaps import InputLog, afresh
-from stream_lp.service.intake import MAX_WAITING, Intake
+from stream_lp.service.intake import Intake
+from stream_lp.service.memory import MemoryGuard
 from stream_lp.service.metrics import Monitor
 from stream_lp.service.outputs import Outputs
 from stream_lp.service.publisher import Publisher
@@ -30,12 +32,12 @@ from stream_lp.state.store import SnapshotStore
 
 log = logging.getLogger(__name__)
 
-_decode_frame = msgspec.json.Decoder(FrameRecord).decode
+
+class StoppedError(Exception):
+    """Ends a recovery that is no longer wanted."""
 
 
 class Recovery:
-    """`pulse` is called often, and may raise to give up."""
-
     state: State
     intake: Intake
 
@@ -45,10 +47,12 @@ class Recovery:
         outputs: Outputs,
         config: Configuration,
         monitor: Monitor,
-        pulse: Callable[[], None],
+        memory: MemoryGuard,
+        stopping: Event,
     ) -> None:
         self._cluster, self._outputs, self._config = cluster, outputs, config
-        self._monitor, self._pulse = monitor, pulse
+        self._monitor, self._memory, self._stopping = monitor, memory, stopping
+        self._frames = FrameLog(cluster, outputs.frames, config)
         self._last: FrameRecord | None = None
         #: Whether the state may differ from the one that made the published lists.
         self._audit = False
@@ -95,17 +99,14 @@ class Recovery:
 
     def _beginning(self) -> Progress:
         """Where to read from with no snapshot: where the published frames began, if any."""
-        with closing(self._frame_records(0)) as records:
+        with closing(self._frames.since(Bookmark())) as records:
             first = next((record for _, record in records), None)
         log_now = InputLog(self._cluster, self._config.service)
         if not first:
             return Progress(log_now.unread())
-        self._require_same_window(first)
         return Progress(log_now.for_rebuild(first.recovery.progress.input))
 
     def _load_history(self) -> None:
-        from stream_lp.files.reader import read_events
-
         if path := self._config.service.history:
             self._report("reading the history file", 0, 1)
             events = read_events(path, self._config.fields, self._config.file)
@@ -116,9 +117,8 @@ class Recovery:
 
     def _replay(self) -> None:
         """Read the input to each recorded cut that the state lacks, and seal its frames."""
-        state, frames = self.state, self._outputs.frames
-        offset = state.bookmark.offset if state.bookmark.topic_id == frames.id else 0
-        records = self._frame_records(offset)
+        state = self.state
+        records = self._frames.since(state.bookmark)
         # Asked after the frames' end, the input's end lies beyond all of their cuts.
         log_now = InputLog(self._cluster, self._config.service)
         if log_now.resume(state.progress):
@@ -128,9 +128,8 @@ class Recovery:
         with ExitStack() as stack:
             stack.enter_context(closing(records))
             rereader = None
-            for offset, record in records:
-                self._last, state.bookmark = record, Bookmark(frames.id, offset)
-                self._require_same_window(record)
+            for bookmark, record in records:
+                self._last, state.bookmark = record, bookmark
                 cut, sealed = record.recovery, state.predictor.sealed_ms
                 if sealed is not None and cut.as_of_ms <= sealed:
                     continue
@@ -142,7 +141,7 @@ class Recovery:
                     done = sum(span.stop.values()) - first
                     self._report("reading the input again", done, total - first)
                 state.predictor.seal(cut.as_of_ms)
-                if state.predictor.waiting > MAX_WAITING:
+                if state.predictor.waiting > self._memory.max_waiting:
                     state.predictor.close(cut.as_of_ms)
                 tally, recorded = state.progress.tally, cut.progress.tally
                 self._audit |= (tally.accepted, tally.late) != (recorded.accepted, recorded.late)
@@ -184,7 +183,6 @@ class Recovery:
         start = {p: max(offset, known.get(p.number, 0)) for p, offset in start.items()}
         stop = self._cluster.end_offsets(topic.partitions[:1])
         for records in self._cluster.read(start, stop):
-            self._pulse()
             for value in records.values:
                 with suppress(ValueError):  # It is not ours.
                     rejection = msgspec.json.decode(value or b"", type=Rejection)
@@ -209,37 +207,11 @@ class Recovery:
             self._monitor.lists[scorer].inc(sent)
             log.info("sent %s lists to %s again", f"{sent:,}", topic.name)
 
-    def _frame_records(self, offset: int) -> Generator[tuple[int, FrameRecord], None, None]:
-        """The committed frame records from an offset to the topic's end at the time of the call."""
-        partition = self._outputs.frames.partitions[0]
-        start = max(offset, self._cluster.start_offsets([partition])[partition])
-        batches = self._cluster.read({partition: start}, self._cluster.end_offsets([partition]))
-        return (
-            (offset, self._decode(offset, value))
-            for records in batches
-            for offset, value in zip(records.offsets, records.values, strict=True)
-        )
-
-    def _decode(self, offset: int, value: bytes | None) -> FrameRecord:
-        try:
-            return _decode_frame(value or b"")
-        except ValueError as error:
-            raise StateError(
-                f"offset {offset} of {self._outputs.frames.name} holds no frame record ({error}), "
-                f"so something else writes there; {self._afresh}"
-            ) from None
-
-    def _require_same_window(self, record: FrameRecord) -> None:
-        then, now = record.recovery.window, self._config.model.window
-        if then != now and Window(then) != Window(now):
-            raise StateError(
-                f"the frames in {self._outputs.frames.name} have window={then}, but the setting "
-                f"is window={now}; restore the setting, or {self._afresh}"
-            )
-
     def _report(self, step: str, done: int, total: int) -> None:
         self._monitor.recovering(step, done / max(total, 1))
-        self._pulse()
+        self._memory.check()
+        if self._stopping.is_set():
+            raise StoppedError
 
     @property
     def _afresh(self) -> str:

@@ -22,7 +22,7 @@ from stream_lp.service.loop import Loop
 from stream_lp.service.memory import MemoryGuard, MemoryLimitError
 from stream_lp.service.metrics import Monitor
 from stream_lp.service.outputs import prepare_outputs
-from stream_lp.service.recovery import Recovery
+from stream_lp.service.recovery import Recovery, StoppedError
 from stream_lp.service.settings import ServiceSettings
 from stream_lp.service.snapshots import Snapshots
 from stream_lp.service.source import Source, TopicReplacedError
@@ -35,10 +35,6 @@ _RETRY_SECONDS = 0.5
 _SETBACKS = (OutageError, OffsetOutOfRangeError, TopicReplacedError)
 
 log = logging.getLogger(__name__)
-
-
-class _StoppedError(Exception):
-    """Ends a recovery that is no longer wanted."""
 
 
 class Service:
@@ -66,7 +62,7 @@ class Service:
 
     def run(self) -> None:
         """Run until stopped, or until caught up if the settings say so."""
-        with SnapshotStore(self._config.service.state_dir) as store, suppress(_StoppedError):
+        with SnapshotStore(self._config.service.state_dir) as store, suppress(StoppedError):
             while not self._stopping.is_set():
                 try:
                     self._run_once(store)
@@ -87,7 +83,7 @@ class Service:
         cluster.topic(config.service.input)  # A misspelt input leaves no output topics behind.
         outputs = prepare_outputs(cluster, config.model, config.service)
         with ExitStack() as stack:
-            recovery = Recovery(cluster, outputs, config, monitor, self._pulse)
+            recovery = Recovery(cluster, outputs, config, monitor, self._memory, self._stopping)
             publisher, state = recovery.run(store, stack), recovery.state
             snapshots = stack.enter_context(Snapshots(store, state, config, monitor))
             if recovery.as_saved:
@@ -113,11 +109,6 @@ class Service:
                 raise
             self.monitor.obstacle = "stopping"
             loop.finish()
-
-    def _pulse(self) -> None:
-        if self._stopping.is_set():
-            raise _StoppedError
-        self._memory.check()
 
 
 @contextmanager

@@ -73,7 +73,7 @@ class State:
             settings=asdict(self.predictor.settings),
             progress=self.progress,
             bookmark=self.bookmark,
-            latest_times=self.watermarks.front.latest,
+            latest_times={p: times for p, times in self.watermarks.front.latest.items() if times},
             late_into=self.watermarks.late_into,
             history_span=(history.first_ms, history.last_ms) if history else None,
         )
@@ -94,7 +94,7 @@ class State:
         state.bookmark = header.bookmark
         state.watermarks.late_into = header.late_into
         for partition, times in header.latest_times.items():
-            state.watermarks.front.observe(partition, np.array(times, np.int64))
+            state.watermarks.front.observe(partition, np.array(times, np.int64), config.clock.now())
         if header.history_span and fingerprints is not None:
             state.history = History(*header.history_span, fingerprints)
         return state

@@ -54,17 +54,15 @@ class Watermarks:
         self._trail: deque[tuple[float, int]] = deque()
         self._listening_since = self._last_event_at = clock.now()
 
-    def observe(
-        self, partition: int, times: NDArray[np.int64], closed_ms: int | None, at: float
-    ) -> None:
-        """Note a partition's next events. Late ones say nothing about how far it has come."""
+    def observe(self, partition: int, times: NDArray[np.int64], at: float) -> None:
+        """Note a partition's next events, none of them late."""
+        self.front.observe(partition, times, at)
+        self._active_at[partition] = at
         self._last_event_at = max(self._last_event_at, at)
-        if closed_ms is not None and times.min() < closed_ms:
-            self.late_into = closed_ms
-            times = times[times >= closed_ms]
-        if len(times):
-            self.front.observe(partition, times)
-            self._active_at[partition] = at
+
+    def observe_late(self, open_from: int, at: float) -> None:
+        self.late_into = open_from
+        self._last_event_at = max(self._last_event_at, at)
 
     def listen_anew(self) -> None:
         """Forget all silence so far: producers were probably cut off just as we were."""

@@ -82,14 +82,34 @@ def test_a_burst_from_a_wrong_clock_passes_a_live_feed_by(memory_rig):
     assert (rig.numbers(), rig.metric("records_late_total")) == ([1], 0)
 
 
+def test_live_events_contradict_a_wrong_clock_in_another_partition(memory_rig):
+    rig = memory_rig(partitions=2).start()
+    rig.send(steady(-8, 1), 0, base=TODAY)
+    rig.send(steady(DAY, DAY + 30), 1, base=TODAY)
+    rig.wait(2)
+    rig.send(steady(1, 3), 0, base=TODAY)
+    rig.wait(60)
+    assert rig.frame == 2
+    rig.stop()
+    rig.start().wait(60)
+    assert rig.frame == 2
+
+
+def test_the_last_event_of_a_sparse_backlog_is_believed_if_it_is_near(memory_rig):
+    rig = memory_rig()
+    rig.send("a-b@1, b-c@2, c-d@305")
+    rig.catch_up()
+    assert rig.numbers() == [30]
+
+
 def test_a_held_event_counts_when_its_frame_comes(memory_rig):
     rig = memory_rig()
-    rig.send("a-b@1, b-c@2, c-held@1005, c-d@3, d-e@12")
+    rig.send("a-b@1, b-c@2, c-held@10005, c-d@3, d-e@12")
     rig.catch_up()
     assert rig.numbers() == [1]
-    rig.send("e-f@1001, f-g@1012")
+    rig.send("e-f@10001, f-g@10012")
     rig.catch_up()
-    assert rig.numbers() == [1, 101]
+    assert rig.numbers() == [1, 1001]
     assert "held" in rig.lists()["event", "b"]
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from stream_lp.service import loop, pacing
+from stream_lp.service import memory, pacing
 from tests.service.rig import IDLE, TODAY, encode, engine_lists, parse, steady
 
 
@@ -116,7 +116,7 @@ def test_a_burst_after_a_long_silence_may_reach_the_partitions_unevenly(memory_r
 
 def test_a_fast_partition_is_paused_so_that_memory_stays_bounded(memory_rig, monkeypatch):
     monkeypatch.setattr(pacing, "MAX_AHEAD", 1000)
-    monkeypatch.setattr(loop, "MAX_WAITING", 1000)
+    monkeypatch.setattr(memory, "MAX_WAITING", 1000)
     rig = memory_rig(partitions=2)
     rig.cluster.poll_limit = 100
     sparse, dense = steady(0, 1000), steady(0, 1000, step=0.025)
@@ -132,6 +132,30 @@ def test_a_fast_partition_is_paused_so_that_memory_stays_bounded(memory_rig, mon
     assert any(paused)
     assert (rig.frame, rig.metric("records_late_total")) == (99, 0)
     assert rig.lists() == engine_lists(sparse, dense, 990)
+
+
+def test_a_partition_of_late_events_holds_nothing_up(memory_rig, monkeypatch):
+    monkeypatch.setattr(pacing, "MAX_AHEAD", 20)
+    rig = memory_rig(partitions=2).start()
+    rig.send(steady(0, 15))
+    rig.wait(IDLE - 1)
+    for second in range(15, 50):
+        rig.send("stuck-clock@1", 1)
+        rig.send(steady(second, second + 1))
+        rig.wait(1)
+    assert rig.frame == 4
+
+
+def test_frames_follow_a_slow_producer_while_another_partition_is_paused(memory_rig, monkeypatch):
+    monkeypatch.setattr(pacing, "MAX_AHEAD", 100)
+    rig = memory_rig(partitions=2)
+    rig.cluster.poll_limit = 100
+    rig.send(steady(0, 1000), 0)
+    rig.send(steady(0, 9), 1)
+    rig.start().tick(2)
+    rig.send(steady(9, 12), 1)
+    rig.tick(1)
+    assert (rig.frame, rig.metric("input_paused", partition=0)) == (1, 1)
 
 
 def test_a_backlog_is_published_at_once(memory_rig):

@@ -1,0 +1,49 @@
+"""The frames topic, read back as the record of what has been published."""
+
+from collections.abc import Generator
+
+import msgspec
+
+from stream_lp.errors import StateError
+from stream_lp.events.window import Window
+from stream_lp.kafka.interface import Cluster, Topic
+from stream_lp.service.configuration import Configuration
+from stream_lp.service.formats import FrameRecord
+from stream_lp.service.gaps import afresh
+from stream_lp.service.state import Bookmark
+
+_decode = msgspec.json.Decoder(FrameRecord).decode
+
+
+class FrameLog:
+    def __init__(self, cluster: Cluster, topic: Topic, config: Configuration) -> None:
+        self._cluster, self._topic, self._config = cluster, topic, config
+
+    def since(self, bookmark: Bookmark) -> Generator[tuple[Bookmark, FrameRecord], None, None]:
+        """The committed records, from the marked one to the topic's end at the time of the call."""
+        topic, partition = self._topic, self._topic.partitions[0]
+        start = self._cluster.start_offsets([partition])
+        if bookmark.topic_id == topic.id:
+            start[partition] = max(start[partition], bookmark.offset)
+        batches = self._cluster.read(start, self._cluster.end_offsets([partition]))
+        return (
+            (Bookmark(topic.id, offset), self._checked(offset, value))
+            for records in batches
+            for offset, value in zip(records.offsets, records.values, strict=True)
+        )
+
+    def _checked(self, offset: int, value: bytes | None) -> FrameRecord:
+        try:
+            record = _decode(value or b"")
+        except ValueError as error:
+            raise StateError(
+                f"offset {offset} of {self._topic.name} holds no frame record ({error}), "
+                f"so something else writes there; {afresh(self._config.service)}"
+            ) from None
+        then, now = record.recovery.window, self._config.model.window
+        if then != now and Window(then) != Window(now):
+            raise StateError(
+                f"the frames in {self._topic.name} have window={then}, but the setting is "
+                f"window={now}; restore the setting, or {afresh(self._config.service)}"
+            )
+        return record
