@@ -1,5 +1,6 @@
 """`stream-lp run`."""
 
+import gc
 import signal
 from contextlib import ExitStack
 from threading import Event
@@ -60,6 +61,7 @@ def run(
 
         from stream_lp.service.runner import Service
 
+        gc.freeze()  # Or each full collection walks all that numba has loaded, in mid-frame.
         Service(cluster, model, service, fields, file, monitor=monitor, stopping=stopping).run()
 
 
