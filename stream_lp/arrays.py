@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 Bytes: TypeAlias = NDArray[np.uint8]
+Counts: TypeAlias = NDArray[np.uint32]
 Floats: TypeAlias = NDArray[np.float64]
 Hashes: TypeAlias = NDArray[np.uint64]
 Integers: TypeAlias = NDArray[np.int64]
-#: Node numbers. They are unsigned, which spares each look-up a check for a negative index.
 Nodes: TypeAlias = NDArray[np.uint32]
 #: A structured array. Kernels read its rows' fields as attributes, which no type can express.
 Records: TypeAlias = Any

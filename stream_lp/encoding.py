@@ -11,9 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from stream_lp.arrays import Bytes, Nodes
+from stream_lp.arrays import Bytes, Integers, Nodes
 from stream_lp.graph.ids import Names, NodeIds, copy_bytes, name_of
-from stream_lp.jit import kernel, subroutine
+from stream_lp.intrinsics import prefetch
+from stream_lp.jit import kernel, subroutine, unsigned
 from stream_lp.scoring.ranking import Ranking
 from stream_lp.scoring.topk import TopLists
 
@@ -45,6 +46,8 @@ class Lists:
 
     nodes: pa.LargeStringArray
     _text: Bytes
+    #: The start and the end of each list's JSON, which are equal if it has no entries.
+    _spans: Integers
 
     def __len__(self) -> int:
         return len(self.nodes)
@@ -56,11 +59,8 @@ class Lists:
 
     def values(self) -> list[bytes | None]:
         """Each node's list as a JSON object, or None if it is empty."""
-        lines = self._text.tobytes().split(b"\n")[:-1]
-        if not lines:
-            return [None] * len(self)
-        # A list with entries ends in "}]}".
-        return [None if line[-3] == ord("[") else line for line in lines]
+        text = self._text.tobytes()
+        return [text[start:end] or None for start, end in zip(*self._spans.tolist(), strict=True)]
 
     def json_lines(self) -> memoryview:
         """All the lists, one to a line."""
@@ -69,7 +69,7 @@ class Lists:
     @classmethod
     def absent(cls, nodes: pa.LargeStringArray) -> "Lists":
         """No lists, for ids that are not nodes."""
-        return cls(nodes, np.empty(0, np.uint8))
+        return cls(nodes, np.empty(0, np.uint8), np.zeros((2, len(nodes)), np.int64))
 
 
 def largest_list_bytes(top_k: int, id_bytes: int) -> int:
@@ -83,10 +83,10 @@ def encode(ids: NodeIds, ranking: Ranking, nodes: Nodes, frame: int, as_of: str)
     board, scale = ranking.board, ranking.formula.scale
     room = _CHUNK_BYTES
     while len(nodes):
-        out = np.empty(room, np.uint8)
-        count, size = _write_lists(ids.names, board.lists, board.k, scale, nodes, label, out)
+        out, spans = np.empty(room, np.uint8), np.empty((2, room // _ENTRY_BYTES), np.int64)
+        count, size = _write_lists(ids.names, board.lists, board.k, scale, nodes, label, out, spans)
         if count:
-            yield Lists(ids.text(nodes[:count]), out[:size])
+            yield Lists(ids.text(nodes[:count]), out[:size], spans[:, :count])
             nodes = nodes[count:]
         else:
             room *= 2
@@ -113,14 +113,14 @@ def rounded(score: float) -> float:
 
 @subroutine
 def _write_byte(byte: int, out: Bytes, at: int) -> int:
-    out[np.uint64(at)] = byte
+    out[unsigned(at)] = byte
     return at + 1
 
 
 @subroutine
 def _write_four(number: int, out: Bytes, at: int) -> int:
     for place in range(4):
-        out[np.uint64(at + place)] = _FOUR_DIGITS[np.uint64(4 * number + place)]
+        out[unsigned(at + place)] = _FOUR_DIGITS[unsigned(4 * number + place)]
     return at + 4
 
 
@@ -138,8 +138,8 @@ def _write_score(score: float, out: Bytes, at: int) -> int:
     at = _write_four(digits // 10**8, out, at)
     at = _write_four(digits // 10**4 % 10**4, out, at)
     at = _write_four(digits % 10**4, out, at)
-    for place in range(np.uint64(first), np.uint64(first + whole)):
-        out[place] = out[place + np.uint64(1)]
+    for place in range(unsigned(first), unsigned(first + whole)):
+        out[place] = out[place + unsigned(1)]
     out[first + whole] = _POINT
     while out[at - 1] == _ZERO and out[at - 2] != _POINT:
         at -= 1
@@ -167,12 +167,21 @@ def _write_id(name: Bytes, out: Bytes, at: int) -> int:
 
 @kernel
 def _write_lists(
-    names: Names, lists: TopLists, k: int, scale: float, nodes: Nodes, label: Bytes, out: Bytes
+    names: Names,
+    lists: TopLists,
+    k: int,
+    scale: float,
+    nodes: Nodes,
+    label: Bytes,
+    out: Bytes,
+    spans: Integers,
 ) -> tuple[int, int]:
     """Write as many lists as surely fit. Returns their count and their bytes."""
     at = 0
     for index in range(len(nodes)):
-        node = nodes[index]
+        node, ahead = nodes[index], nodes[min(index + 2, len(nodes) - 1)]
+        for place in range(0, k, 4):
+            prefetch(lists.entries[ahead], place)
         entries = lists.entries[node][: min(lists.heads[node].size, k)]
         id_bytes = names.spans[node].length
         for place in range(len(entries)):
@@ -180,6 +189,7 @@ def _write_lists(
         if at + len(label) + _ESCAPED * id_bytes + _ENTRY_BYTES * (len(entries) + 1) > len(out):
             return index, at
 
+        spans[0, index] = at
         at = copy_bytes(label, out, _write_id(name_of(names, node), out, at))
         for place in range(len(entries)):
             entry = entries[place]
@@ -189,4 +199,5 @@ def _write_lists(
             at = _write_score(entry.key * scale, out, at)
             at = copy_bytes(_KNOWN, out, at) if entry.detail & 1 else copy_bytes(_NEW, out, at)
         at = copy_bytes(_END, out, at)
+        spans[1, index] = at - 1 if len(entries) else spans[0, index]
     return len(nodes), at

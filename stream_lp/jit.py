@@ -13,11 +13,17 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+#: Casts for kernels. An unsigned index spares a check for a negative one, but numba makes a float
+#: of a sum of the two kinds.
+unsigned = cast(Callable[[Any], int], np.uint64)
+signed = cast(Callable[[Any], int], np.int64)
 
 
 def kernel(function: Function) -> Function:
@@ -64,7 +70,7 @@ class _KernelCache(FunctionCache):  # type: ignore[misc]
 def _kernel_sources_digest() -> str:
     sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
     return hashlib.sha256(
-        b"".join(text for text in sources if b"stream_lp.jit" in text)
+        b"".join(text for text in sources if b"numba" in text or b"stream_lp.jit" in text)
     ).hexdigest()
 
 

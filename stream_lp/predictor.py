@@ -21,7 +21,7 @@ from stream_lp.events.columns import to_batch
 from stream_lp.events.ids import to_id
 from stream_lp.events.times import format_ms, instant_ms
 from stream_lp.events.window import Window
-from stream_lp.graph.closing import Changes
+from stream_lp.graph.changes import Changes
 from stream_lp.graph.graph import Graph, Kinds
 from stream_lp.graph.ids import NodeIds
 from stream_lp.graph.waiting import Events, WaitingEvents
@@ -66,8 +66,9 @@ class LinkPredictor:
         self._time_unit = time_unit
         self._ids = NodeIds()
         self._waiting = WaitingEvents()
-        self._graph = Graph(self.settings)
-        bench = Workbench(threads or default_thread_count(), self.settings.top_k)
+        threads = threads or default_thread_count()
+        self._graph = Graph(self.settings, threads)
+        bench = Workbench(threads, self.settings.top_k)
         self._rankings: dict[str, Ranking] = {
             name: Ranking(name, self.settings, self._graph, bench) for name in self.settings.scorers
         }

@@ -5,6 +5,7 @@ left out. They therefore fit any `top_k`, scorers, or number of threads.
 """
 
 from collections.abc import Mapping
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from stream_lp.graph.graph import Graph
 from stream_lp.graph.ids import NodeIds, buffers_of, from_buffers
 from stream_lp.graph.waiting import Events, WaitingEvents
 from stream_lp.jit import kernel, subroutine
+from stream_lp.threads import run_together
 
 #: Nodes are numbered by their place among the ids. A pair past the horizon has frame 0.
 ARRAYS = {
@@ -38,6 +40,7 @@ ARRAYS = {
 }
 # Above any total that the largest rewards reach, and low enough for sums to stay finite.
 _LARGEST_TOTAL = 1e150
+_NODES_AT_ONCE = 1 << 14
 
 
 class Frames(NamedTuple):
@@ -59,20 +62,30 @@ class _Pairs(NamedTuple):
 def save(
     frames: Frames, ids: NodeIds, graph: Graph, waiting: WaitingEvents, in_use: Nodes
 ) -> dict[str, NDArray[Any]]:
-    nodes = graph.adjacency.nodes
-    numbers = np.zeros(len(nodes), np.uint32)
-    numbers[in_use] = np.arange(len(in_use))
-    count = int(nodes["size"].sum()) // 2
-    pairs = _Pairs(*(np.empty(count + 1, ARRAYS[f"pair_{name}"]) for name in _Pairs._fields))
-    _list_pairs(nodes, graph.adjacency.slots, numbers, pairs)
-    src, dst, time, frame = waiting.peek()
-    columns = (
-        np.array(frames),
-        *buffers_of(ids.text(in_use)),
-        *(column[:count] for column in pairs),
-        *(numbers[src], numbers[dst], time, frame),
-    )
+    pairs, events = _pairs_of(graph), waiting.peek()
+    if len(in_use) and in_use[-1] >= len(in_use):
+        numbers = np.zeros(graph.node_limit, np.uint32)
+        numbers[in_use] = np.arange(len(in_use))
+        for ends in pairs.low, pairs.high, events.src, events.dst:
+            ends[:] = numbers[ends]
+    columns = (np.array(frames), *buffers_of(ids.text(in_use)), *pairs, *events)
     return dict(zip(ARRAYS, columns, strict=True))
+
+
+def _pairs_of(graph: Graph) -> _Pairs:
+    """A copy of each pair. A frame may be waiting for it, so all threads help."""
+    nodes, slots = graph.adjacency.nodes, graph.adjacency.slots
+    firsts = range(0, len(nodes), _NODES_AT_ONCE)
+    counts = [_count_pairs(nodes, slots, first) for first in firsts]
+    pairs = _Pairs._make(np.empty(sum(counts), ARRAYS[f"pair_{name}"]) for name in _Pairs._fields)
+    shares = iter(list(zip(firsts, accumulate(counts, initial=0), strict=False)))
+
+    def copy_some(_: int) -> None:
+        for first, at in shares:
+            _copy_pairs(nodes, slots, first, pairs, at)
+
+    run_together(copy_some, min(graph.threads, len(counts)))
+    return pairs
 
 
 def restore(
@@ -103,7 +116,7 @@ def restore(
         _check(not (one == other).any(), name)
     _check(_within(pairs.time, MIN_MS, MAX_MS) and _within(events.time, MIN_MS, MAX_MS), "times")
     _check(_within(pairs.total, -_LARGEST_TOTAL, _LARGEST_TOTAL), "totals")
-    _check(_within(pairs.frame, 0, frames.closed), "pairs")
+    _check(_within(pairs.frame, 0 if graph.keeps_expired else 1, frames.closed), "pairs")
     oldest_open = frames.closed + 1 - frames.numbering if frames.sealed else first
     _check(_within(events.frame, oldest_open, last + 1), "waiting events")
 
@@ -148,15 +161,23 @@ def _check(holds: bool, part: str) -> None:
 
 
 @kernel
-def _list_pairs(nodes: Records, slots: Slots, numbers: Nodes, pairs: _Pairs) -> None:
+def _count_pairs(nodes: Records, slots: Slots, first: int) -> int:
     count = 0
-    for node in range(len(nodes)):
+    for node in range(first, min(first + _NODES_AT_ONCE, len(nodes))):
+        for other in slots.neighbour[nodes[node].start : nodes[node].start + nodes[node].size]:
+            count += node < other
+    return count
+
+
+@kernel
+def _copy_pairs(nodes: Records, slots: Slots, first: int, pairs: _Pairs, at: int) -> None:
+    for node in range(first, min(first + _NODES_AT_ONCE, len(nodes))):
         for slot in range(nodes[node].start, nodes[node].start + nodes[node].size):
-            # Always written and kept half the time, which no branch could predict.
-            pairs.low[count], pairs.high[count] = numbers[node], numbers[slots.neighbour[slot]]
-            pairs.total[count], pairs.time[count] = slots.total[slot], slots.time[slot]
-            pairs.frame[count] = slots.frame[slot]
-            count += node < slots.neighbour[slot]
+            if node < slots.neighbour[slot]:
+                pairs.low[at], pairs.high[at] = node, slots.neighbour[slot]
+                pairs.total[at], pairs.time[at] = slots.total[slot], slots.time[slot]
+                pairs.frame[at] = slots.frame[slot]
+                at += 1
 
 
 @subroutine

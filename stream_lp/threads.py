@@ -8,11 +8,8 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import Any
 
 import numba
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 # Each thread has its own accumulators for all nodes, and memory, not cores, soon sets the pace.
 _MOST_BY_DEFAULT = 8
@@ -20,6 +17,11 @@ _MOST_BY_DEFAULT = 8
 
 def default_thread_count() -> int:
     return int(min(numba.config.NUMBA_DEFAULT_NUM_THREADS, _MOST_BY_DEFAULT))
+
+
+def threads_for(work: int, work_per_thread: int, most: int) -> int:
+    """How many threads some work pays for, since waking one takes a tenth of a millisecond."""
+    return min(most, 1 + work // work_per_thread)
 
 
 def run_together(task: Callable[[int], object], threads: int) -> None:
@@ -40,21 +42,3 @@ def _pool() -> ThreadPoolExecutor:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
-
-
-def _atomic(operation: str) -> Any:
-    """An intrinsic `(array, index, value)` that updates an element and returns its old value."""
-
-    def typed(_: Any, array: Any, index: Any, value: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            elements = context.make_array(array)(context, builder, arguments[0])
-            element = cgutils.get_item_pointer(context, builder, array, elements, [arguments[1]])
-            return builder.atomic_rmw(operation, element, arguments[2], "acq_rel")
-
-        return array.dtype(array, numba.intp, array.dtype), generate
-
-    return intrinsic(typed)
-
-
-fetch_add = _atomic("add")
-exchange = _atomic("xchg")

@@ -13,15 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_lp.arrays import Floats, Integers, Nodes, Record, Records, grown, record
-from stream_lp.jit import kernel, slicer, subroutine
+from stream_lp.intrinsics import prefetch
+from stream_lp.jit import kernel, slicer, subroutine, unsigned
 
 NODE = record(
     start=np.int64,
     degree=np.int32,
     size=np.int32,
     room=np.int32,
-    # Working counter while events are grouped by node; otherwise zero.
-    events=np.int32,
     # Over the node's pairs in the graph:
     oldest_time=np.float64,
     newest_time=np.float64,
@@ -93,20 +92,29 @@ def neighbours(nodes: Records, slots: Slots, node: int) -> Nodes:
 
 @subroutine
 def room_for(size: int) -> int:
-    """The room that a moved segment gets. The spare third makes moves cost O(1) a slot."""
-    return size + size // 3 + 1
+    """The room that a moved segment gets. The spare quarter makes moves cost O(1) a slot."""
+    return size + size // 4 + 1
 
 
 @subroutine
 def move_segment(slots: Slots, segment: Record, start: int) -> None:
     """Move a segment to free slots."""
     for offset in range(segment.size):
-        source, target = np.uint64(segment.start + offset), np.uint64(start + offset)
+        source, target = unsigned(segment.start + offset), unsigned(start + offset)
         slots.neighbour[target] = slots.neighbour[source]
         slots.total[target] = slots.total[source]
         slots.time[target] = slots.time[source]
         slots.frame[target] = slots.frame[source]
     segment.start = start
+
+
+@subroutine
+def prefetch_segment(slots: Slots, segment: Record) -> None:
+    prefetch(slots.neighbour, segment.start)
+    for line in range(3):
+        prefetch(slots.total, segment.start + 8 * line)
+        prefetch(slots.time, segment.start + 8 * line)
+        prefetch(slots.frame, segment.start + 8 * line)
 
 
 @subroutine

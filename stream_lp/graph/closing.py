@@ -1,28 +1,23 @@
 """The kernels that close frames.
 
 They close one frame or a million alike: a node is visited once, and its pairs go through their
-events in frame order. Both ends of a pair do the same sums, so a visit writes to one node only.
-A visit costs the node's degree plus its events; empty frames cost nothing.
+events in frame order. Both ends of a pair do the same sums, so a visit writes to one node only,
+and threads need no locks. A visit costs the node's degree plus its events; empty frames cost
+nothing.
 """
 
 import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from stream_lp.arrays import Nodes, Record, Records, record
-from stream_lp.graph.adjacency import Slots, move_segment, room_for, swap_slots
+from stream_lp.arrays import Counts, Integers, Record, Records, record
+from stream_lp.graph.adjacency import Slots, move_segment, prefetch_segment, room_for, swap_slots
+from stream_lp.graph.changes import Changes
 from stream_lp.graph.rewards import Rewards, earn, has_faded
-from stream_lp.graph.waiting import Events
-from stream_lp.jit import kernel, slicer, subroutine
+from stream_lp.intrinsics import fetch_add
+from stream_lp.jit import kernel, signed, subroutine, unsigned
 
-#: An event as one of its ends sees it.
-CONTACT = record(time=np.int64, frame=np.int64, partner=np.uint32)
-#: A pair that changed, as one of its ends sees it. If it only `stopped`, its time is as it was.
-CHANGE = record(partner=np.uint32, stopped=np.bool_)
-#: A visited node and its range of changes. It is `active` if it has an event in the last frame.
-VISIT = record(first=np.int64, last=np.int64, node=np.uint32, active=np.bool_)
 #: What a closing added to the graph's sums. Pairs are counted at both ends.
 TALLY = record(
     innovative=np.int64,
@@ -31,12 +26,16 @@ TALLY = record(
     expired=np.int64,
     links=np.int64,
     nodes=np.int64,
-    largest_degree=np.int64,
     # The sum of all pairs' times outgrows 64 bits, so it comes in two parts.
     time_high=np.int64,
     time_low=np.int64,
 )
 TIME_LOW_BITS = 24
+# The counters that threads share: the end of the columns, and the next visit to make.
+END, NEXT_VISIT = 0, 1
+
+_NEW = np.iinfo(np.uint32).max
+_VISITS_AT_ONCE = 64
 
 
 class Closing(NamedTuple):
@@ -48,80 +47,10 @@ class Closing(NamedTuple):
     keeps_expired: bool
 
 
-class Changes(NamedTuple):
-    """The pairs that a closing changed, from both ends. Valid until the next closing."""
-
-    visits: Records
-    pairs: Records
-    #: Each visited node's place in `visits`. The other nodes' entries mean nothing.
-    places: NDArray[np.int32]
-
-
-NO_CHANGES = Changes(np.empty(0, VISIT), np.empty(0, CHANGE), np.empty(0, np.int32))
-
-
-@slicer
-def changes_at(changes: Changes, node: int) -> Records:
-    """The changed pairs of one node."""
-    if len(changes.visits) and changes.places[node] < len(changes.visits):
-        visit = changes.visits[changes.places[node]]
-        if visit.node == node:
-            return changes.pairs[visit.first : visit.last]
-    return changes.pairs[:0]
-
-
-@subroutine
-def _count(nodes: Records, node: int, visits: Records, visited: int) -> int:
-    if nodes[node].events == 0:
-        visits[visited].node = node
-        visited += 1
-    nodes[node].events += 1
-    return visited
-
-
-@subroutine
-def _file(segment: Record, contacts: Records, partner: int, time: int, frame: int) -> None:
-    contact = contacts[segment.events]
-    contact.partner, contact.time, contact.frame = partner, time, frame
-    segment.events += 1
-
-
-@kernel
-def group_by_node(
-    nodes: Records, events: Events, due: Nodes, numbering: int, visits: Records, contacts: Records
-) -> tuple[int, int]:
-    """List the nodes to visit, `due` ones included, and sort the events by node, stably.
-
-    Returns the number of visits and a bound on both the changes and the free slots that they need.
-    """
-    visited = 0
-    for row in range(len(events.src)):
-        visited = _count(nodes, events.src[row], visits, visited)
-        visited = _count(nodes, events.dst[row], visits, visited)
-    for node in due:
-        visited = _count(nodes, node, visits, visited)
-    for node in due:
-        nodes[node].events -= 1
-
-    filed = slots_needed = 0
-    for index in range(visited):
-        visit = visits[index]
-        segment = nodes[visit.node]
-        visit.first, visit.last = filed, filed + segment.events
-        slots_needed += room_for(segment.size + min(segment.events, len(nodes)))
-        segment.events, filed = filed, visit.last
-
-    for row in range(len(events.src)):
-        time, frame = events.time[row], events.frame[row] + numbering
-        _file(nodes[events.src[row]], contacts, events.dst[row], time, frame)
-        _file(nodes[events.dst[row]], contacts, events.src[row], time, frame)
-    return visited, slots_needed
-
-
 @subroutine
 def _add_time(tally: Record, time: float, sign: int) -> None:
-    tally.time_high += sign * (np.int64(time) >> TIME_LOW_BITS)
-    tally.time_low += sign * (np.int64(time) & ((1 << TIME_LOW_BITS) - 1))
+    tally.time_high += sign * (signed(time) >> TIME_LOW_BITS)
+    tally.time_low += sign * (signed(time) & ((1 << TIME_LOW_BITS) - 1))
 
 
 @subroutine
@@ -166,7 +95,7 @@ def _meet(
 @subroutine
 def _summarize(slots: Slots, segment: Record) -> None:
     oldest, newest, largest, frame = math.inf, -math.inf, 0.0, np.iinfo(np.int64).max
-    for slot in range(np.uint64(segment.start), np.uint64(segment.start + segment.degree)):
+    for slot in range(unsigned(segment.start), unsigned(segment.start + segment.degree)):
         oldest, newest = min(oldest, slots.time[slot]), max(newest, slots.time[slot])
         largest, frame = max(largest, abs(slots.total[slot])), min(frame, slots.frame[slot])
     segment.oldest_time, segment.newest_time = oldest, newest
@@ -174,97 +103,106 @@ def _summarize(slots: Slots, segment: Record) -> None:
 
 
 @subroutine
-def _meet_all(
+def _find_slots(
+    slots: Slots, segment: Record, contacts: Records, offsets: Counts, shared: Integers
+) -> None:
+    """Set `offsets` for each contact's partner, and give the new partners their slots."""
+    known = slots.neighbour[segment.start : segment.start + segment.size]
+    for index in range(len(contacts)):
+        offsets[contacts[index].partner] = _NEW
+    for offset in range(len(known)):
+        offsets[known[offset]] = offset
+    size = signed(segment.size)
+    for index in range(len(contacts)):
+        offset = offsets[contacts[index].partner]
+        offsets[contacts[index].partner] = size if offset == _NEW else offset
+        size += offset == _NEW
+    if size > segment.room:
+        segment.room = room_for(size)
+        move_segment(slots, segment, fetch_add(shared, END, segment.room))
+    for slot in range(unsigned(segment.start + segment.size), unsigned(segment.start + size)):
+        slots.total[slot] = slots.time[slot] = slots.frame[slot] = 0
+    segment.size = size
+
+
+@subroutine
+def _conclude(
     slots: Slots,
     segment: Record,
-    contacts: Records,
-    offsets: NDArray[np.int32],
-    end: int,
+    visit: Record,
+    changed: Records,
     closing: Closing,
     rewards: Rewards,
     tally: Record,
-) -> int:
-    """Apply a node's events, and return the new end of the columns."""
-    # `offsets` is never cleared: an entry counts only if its slot points back at it.
-    known = slots.neighbour[segment.start : segment.start + segment.size]
-    for offset in range(len(known)):
-        offsets[known[offset]] = offset
-    for index in range(len(contacts)):
-        partner = contacts[index].partner
-        offset = offsets[partner]
-        if offset >= segment.size or slots.neighbour[segment.start + offset] != partner:
-            if segment.size == segment.room:
-                if segment.start + segment.room != end:
-                    move_segment(slots, segment, end)
-                segment.room = room_for(segment.size)
-                end = segment.start + segment.room
-            offset = offsets[partner] = segment.size
-            segment.size += 1
-            slot = segment.start + offset
-            slots.neighbour[slot] = partner
-            slots.total[slot] = slots.time[slot] = slots.frame[slot] = 0
-        _meet(slots, segment.start + offset, contacts[index], closing, rewards, tally)
-    return end
+) -> None:
+    """Take a node's pairs to the last frame, note those that changed, and set the expired aside."""
+    visit.last, visit.active = visit.first, False
+    start = linked_end = unsigned(segment.start)
+    for slot in range(start, start + unsigned(segment.size)):
+        last = slots.frame[slot]
+        linked = last > 0
+        if linked and (last >= closing.previous or closing.through - last >= closing.horizon):
+            linked = _pass_silence(slots, slot, closing.through, closing, rewards, tally)
+            changed[visit.last].partner = slots.neighbour[slot]
+            changed[visit.last].stopped = linked and last == closing.previous
+            visit.last += 1
+            visit.active |= last == closing.through
+        if linked:
+            if slot != linked_end:
+                swap_slots(slots, slot, linked_end)
+            linked_end += unsigned(1)
+
+    degree = signed(linked_end - start)
+    tally.links += degree - segment.degree
+    tally.nodes += (degree > 0) - (segment.degree > 0)
+    segment.degree = degree
+    if not closing.keeps_expired:
+        segment.size = degree
+    _summarize(slots, segment)
 
 
 @kernel
 def close_frames(
     nodes: Records,
     slots: Slots,
-    end: int,
     contacts: Records,
     changes: Changes,
     closing: Closing,
     rewards: Rewards,
+    shared: Integers,
+    offsets: Counts,
     tallies: Records,
-) -> tuple[int, int, int]:
-    """Visit each node. Its range of contacts is replaced by its range of changes.
-
-    Returns the new end of the columns and the visited nodes with the oldest and newest times.
-    """
+) -> None:
+    """Make visits until none is left. `offsets` and the one tally are this thread's own."""
     visits, tally = changes.visits, tallies[0]
-    changed = 0
-    oldest = newest = -1
+    while True:
+        first = fetch_add(shared, NEXT_VISIT, _VISITS_AT_ONCE)
+        if first >= len(visits):
+            break
+        for index in range(first, min(first + _VISITS_AT_ONCE, len(visits))):
+            prefetch_segment(slots, nodes[visits[min(index + 2, len(visits) - 1)].node])
+            visit, segment = visits[index], nodes[visits[index].node]
+            own = contacts[visit.first_contact : visit.last_contact]
+            if len(own):
+                _find_slots(slots, segment, own, offsets, shared)
+            for contact in own:
+                slot = unsigned(segment.start + offsets[contact.partner])
+                slots.neighbour[slot] = contact.partner
+                _meet(slots, slot, contact, closing, rewards, tally)
+            _conclude(slots, segment, visit, changes.pairs, closing, rewards, tally)
+
+
+@kernel
+def extremes(nodes: Records, visits: Records) -> tuple[int, int, int]:
+    """The visited nodes with the oldest and with the newest time, and the largest degree."""
+    oldest = newest = visits[0].node
+    degree = 0
     for index in range(len(visits)):
-        visit = visits[index]
-        segment = nodes[visit.node]
-        segment.events = 0
-        if visit.last > visit.first:
-            own = contacts[visit.first : visit.last]
-            end = _meet_all(slots, segment, own, changes.places, end, closing, rewards, tally)
-
-        visit.first, visit.active = changed, False
-        degree = 0
-        for slot in range(segment.start, segment.start + segment.size):
-            last = slots.frame[slot]
-            linked = last > 0
-            if linked and (last >= closing.previous or closing.through - last >= closing.horizon):
-                linked = _pass_silence(slots, slot, closing.through, closing, rewards, tally)
-                changes.pairs[changed].partner = slots.neighbour[slot]
-                changes.pairs[changed].stopped = linked and last == closing.previous
-                changed += 1
-                visit.active |= last == closing.through
-            if linked:
-                if slot != segment.start + degree:
-                    swap_slots(slots, slot, segment.start + degree)
-                degree += 1
-        visit.last = changed
-
-        tally.links += degree - segment.degree
-        tally.nodes += (degree > 0) - (segment.degree > 0)
-        tally.largest_degree = max(tally.largest_degree, degree)
-        segment.degree = degree
-        if not closing.keeps_expired:
-            segment.size = degree
-        _summarize(slots, segment)
-        if oldest < 0 or segment.oldest_time < nodes[oldest].oldest_time:
-            oldest = visit.node
-        if newest < 0 or segment.newest_time > nodes[newest].newest_time:
-            newest = visit.node
-
-    for index in range(len(visits)):
-        changes.places[visits[index].node] = index
-    return end, oldest, newest
+        node = visits[index].node
+        oldest = node if nodes[node].oldest_time < nodes[oldest].oldest_time else oldest
+        newest = node if nodes[node].newest_time > nodes[newest].newest_time else newest
+        degree = max(degree, nodes[node].degree)
+    return oldest, newest, degree
 
 
 @kernel

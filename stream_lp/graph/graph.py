@@ -9,14 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_lp.arrays import Nodes, grown
+from stream_lp.arrays import Nodes, Records, grown
 from stream_lp.graph import closing
 from stream_lp.graph.adjacency import Adjacency
-from stream_lp.graph.closing import Changes
+from stream_lp.graph.changes import CHANGE, CONTACT, VISIT, Changes, file_contacts, plan_visits
 from stream_lp.graph.rewards import Rewards
 from stream_lp.graph.waiting import Events
 from stream_lp.settings import ModelSettings
+from stream_lp.threads import run_together, threads_for
 
+_CONTACTS_PER_THREAD = 15_000
 _NO_HORIZON = 1 << 62
 
 
@@ -32,7 +34,7 @@ class Kinds(NamedTuple):
 class Graph:
     """Linked pairs as of the last closed frame."""
 
-    def __init__(self, settings: ModelSettings) -> None:
+    def __init__(self, settings: ModelSettings, threads: int) -> None:
         self.adjacency = Adjacency()
         self.rewards = Rewards.of(settings)
         self.frame = 0
@@ -43,12 +45,15 @@ class Graph:
         self.oldest_time = math.inf
         self.newest_time = -math.inf
         self._horizon = settings.horizon or _NO_HORIZON
-        self._keeps_expired = settings.exclude == "ever"
+        self.keeps_expired = settings.exclude == "ever"
         self._time_sum = 0
         # A node that has the oldest time, and one that has the newest.
         self._oldest_node = self._newest_node = 0
         self._active: Nodes = np.empty(0, np.uint32)
-        self._offsets = np.zeros(0, np.int32)
+        # Working memory, for each node.
+        self._counts = self._places = np.zeros(0, np.uint32)
+        self._offsets = [np.zeros(0, np.uint32)] * threads
+        self.threads = threads
 
     @property
     def mean_edge_weight(self) -> float:
@@ -63,7 +68,8 @@ class Graph:
         """Make room for nodes with numbers below `limit`."""
         self.node_limit = limit
         self.adjacency.reserve_nodes(limit)
-        self._offsets = grown(self._offsets, limit)
+        if len(self._counts) < len(self.adjacency.nodes):
+            self._counts, self._places = np.zeros((2, len(self.adjacency.nodes)), np.uint32)
 
     def close(self, events: Events, numbering: int, through: int) -> tuple[Changes, Kinds]:
         """Close every frame up to number `through`, given their events in frame order.
@@ -78,29 +84,44 @@ class Graph:
             with np.errstate(all="ignore"):  # Free slots hold anything.
                 np.ldexp(totals, -min(halvings, 2000), out=totals)
 
-        due = self._due(through)
-        contacts = np.empty(2 * len(events.src), closing.CONTACT)
-        visits = np.empty(min(len(contacts) + len(due), len(nodes)), closing.VISIT)
-        visited, bound = closing.group_by_node(nodes, events, due, numbering, visits, contacts)
-        adjacency.reserve_slots(bound)
-        changes = Changes(visits[:visited], np.empty(bound, closing.CHANGE), self._offsets)
-        frames = closing.Closing(self.frame, through, self._horizon, self._keeps_expired)
-        tally = np.zeros(1, closing.TALLY)
-        adjacency.end, oldest, newest = closing.close_frames(
-            nodes, adjacency.slots, adjacency.end, contacts, changes, frames, rewards, tally,
-        )  # fmt: skip
+        changes, contacts = self._plan(events, numbering, through)
+        frames = closing.Closing(self.frame, through, self._horizon, self.keeps_expired)
+        shared = np.array([adjacency.end, 0])
+        threads = threads_for(
+            len(contacts) + len(changes.pairs) // 8, _CONTACTS_PER_THREAD, self.threads
+        )
+        # Rows apart, so that threads do not share a cache line.
+        tallies = np.zeros((threads, 4), closing.TALLY)
+
+        def visit_some(thread: int) -> None:
+            offsets = self._offsets[thread] = grown(self._offsets[thread], len(nodes))
+            closing.close_frames(
+                nodes,
+                adjacency.slots,
+                contacts,
+                changes,
+                frames,
+                rewards,
+                shared,
+                offsets,
+                tallies[thread],
+            )
+
+        run_together(visit_some, threads)
+        adjacency.end = shared.item(closing.END)
         if halvings:
             closing.summarize_all(nodes, adjacency.slots, rewards)
 
-        *kinds, links, linked_nodes, largest_degree, time_high, time_low = tally.item(0)
+        *kinds, links, linked_nodes, time_high, time_low = map(
+            sum, zip(*tallies[:, 0].tolist(), strict=True)
+        )
         self.frame = through
         self.node_count += linked_nodes
         self.pair_count += links // 2
-        self.degree_limit = max(self.degree_limit, largest_degree)
         self._time_sum += ((time_high << closing.TIME_LOW_BITS) + time_low) // 2
         self._active = changes.visits["node"][changes.visits["active"]]
-        if visited:
-            self._track_extremes(oldest, newest)
+        if len(changes.visits):
+            self._track_extremes(*closing.extremes(nodes, changes.visits))
         return changes, Kinds(*(count // 2 for count in kinds))
 
     def adopt(self, adjacency: Adjacency, frame: int) -> None:
@@ -117,6 +138,17 @@ class Graph:
         self._active = np.unique(slots.neighbour[slots.frame == frame])
         self._find_extremes()
 
+    def _plan(self, events: Events, numbering: int, through: int) -> tuple[Changes, Records]:
+        """The visits to make, with room for what they change, and their events."""
+        nodes, due = self.adjacency.nodes, self._due(through)
+        contacts = np.empty(2 * len(events.src), CONTACT)
+        visits = np.empty(min(len(contacts) + len(due), len(nodes)), VISIT)
+        visited, bound = plan_visits(nodes, events, due, self._counts, visits)
+        changes = Changes(visits[:visited], np.empty(bound, CHANGE), self._places)
+        file_contacts(events, numbering, self._counts, changes, contacts)
+        self.adjacency.reserve_slots(bound)
+        return changes, contacts
+
     def _due(self, through: int) -> Nodes:
         """The nodes that change even without an event: a pair of theirs stops or expires."""
         if through <= self._horizon:
@@ -125,7 +157,8 @@ class Graph:
         expiring = (nodes["oldest_frame"] <= through - self._horizon) & (nodes["degree"] > 0)
         return np.concatenate([self._active, np.flatnonzero(expiring).astype(np.uint32)])
 
-    def _track_extremes(self, oldest_visited: int, newest_visited: int) -> None:
+    def _track_extremes(self, oldest_visited: int, newest_visited: int, degree: int) -> None:
+        self.degree_limit = max(self.degree_limit, degree)
         oldest, newest = self.adjacency.nodes["oldest_time"], self.adjacency.nodes["newest_time"]
         if oldest.item(oldest_visited) <= self.oldest_time:
             self._oldest_node, self.oldest_time = oldest_visited, oldest.item(oldest_visited)

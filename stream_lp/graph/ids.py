@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from stream_lp.arrays import Bytes, Hashes, Integers, Nodes, Records, grown, record
+from stream_lp.intrinsics import prefetch
 from stream_lp.jit import kernel, slicer, subroutine
 
 UNKNOWN = np.iinfo(np.uint32).max
@@ -23,6 +24,7 @@ _FNV_BASIS = np.uint64(0xCBF29CE484222325)
 _FNV_PRIME = np.uint64(0x100000001B3)
 # An id this short is its own key, so finding it takes one memory access.
 _SHORT = 7
+_AHEAD = 16
 _LONG_KEY = np.uint64(1 << 63)
 
 
@@ -195,11 +197,12 @@ def _find_all(
     keys: Hashes,
     nodes: Nodes,
 ) -> tuple[int, int]:
-    # Two loops, so that the second is short enough for its cache misses to overlap.
     for row in range(len(keys)):
         keys[row] = _key(text[offsets[row] : offsets[row + 1]], seed)
     missing = missing_bytes = 0
     for row in range(len(keys)):
+        ahead = keys[min(row + _AHEAD, len(keys) - 1)]
+        prefetch(buckets, scramble(ahead ^ seed) & np.uint64(len(buckets) - 1))
         name = text[offsets[row] : offsets[row + 1]]
         bucket = buckets[_probe(buckets, seed, names, name, keys[row])]
         nodes[row] = bucket.node

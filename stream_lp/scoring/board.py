@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_lp.arrays import Hashes, Integers, Nodes, grown
+from stream_lp.intrinsics import exchange, fetch_add
 from stream_lp.jit import subroutine
 from stream_lp.scoring import topk
-from stream_lp.threads import exchange, fetch_add
 
 # Bits of a list's state, which is zero between refreshes.
 QUEUED, STALE, FLOODED = 1, 2, 4

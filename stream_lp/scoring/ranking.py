@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_lp.arrays import Hashes, Nodes, Records
-from stream_lp.graph.closing import NO_CHANGES, Changes
+from stream_lp.graph.changes import NO_CHANGES, Changes
 from stream_lp.graph.graph import Graph
 from stream_lp.scoring import refresh
 from stream_lp.scoring.board import NEXT_ROW, QUEUE_LENGTH, Board
@@ -18,7 +18,7 @@ from stream_lp.scoring.rows import Tools, score_rows
 from stream_lp.scoring.topk import TopLists
 from stream_lp.scoring.wedges import View
 from stream_lp.settings import ModelSettings
-from stream_lp.threads import run_together
+from stream_lp.threads import run_together, threads_for
 
 # The work, in wedges, that makes up for waking another thread.
 _WEDGES_PER_THREAD = 50_000
@@ -130,7 +130,7 @@ class Ranking:
             score_rows(view, self.formula, self.board, tools, rows, sharing, changes)
 
         self.board.counters[NEXT_ROW] = 0
-        run_together(score_some, min(self._bench.threads, 1 + cost // _WEDGES_PER_THREAD))
+        run_together(score_some, threads_for(cost, _WEDGES_PER_THREAD, self._bench.threads))
 
 
 def _shared_hubs_first(rows: Nodes, fingerprints: Hashes) -> tuple[Nodes, int]:

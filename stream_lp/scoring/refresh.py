@@ -10,7 +10,7 @@ import numpy as np
 
 from stream_lp.arrays import Hashes, Integers, Nodes
 from stream_lp.graph.adjacency import neighbours
-from stream_lp.graph.closing import Changes
+from stream_lp.graph.changes import Changes
 from stream_lp.graph.ids import scramble
 from stream_lp.jit import kernel
 from stream_lp.scoring import hubs, topk

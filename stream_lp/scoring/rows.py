@@ -3,26 +3,27 @@
 import math
 from typing import NamedTuple, Self
 
-import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from stream_lp.arrays import Nodes, Record, Records
 from stream_lp.graph.adjacency import neighbours
-from stream_lp.graph.closing import Changes, changes_at
-from stream_lp.jit import kernel, slicer, subroutine
+from stream_lp.graph.changes import Changes, changes_at
+from stream_lp.intrinsics import fetch_add
+from stream_lp.jit import kernel, slicer, subroutine, unsigned
 from stream_lp.scoring import hubs, topk, wedges
 from stream_lp.scoring.board import FLOODED, NEXT_ROW, Board, may_want, offer
 from stream_lp.scoring.formulas import Formula, key_of, spreads
 from stream_lp.scoring.hubs import HubTable
 from stream_lp.scoring.shortlist import NO_BAR, Shortlist, move_to_list, pile_up, raise_bar
 from stream_lp.scoring.wedges import BLOCK, TAKEN, Row, View
-from stream_lp.threads import fetch_add
 
 # A row with a wedge for every so many nodes is read whole, which beats following its wedges.
 _NODES_PER_WEDGE = 4
 # The pile is thinned whenever it has grown by this many lists' worth.
 _PILE_LISTS = 12
 _SHARES_OF_WORK = 64
+# Neighbours' wedges are fetched this many neighbours before they are added.
+_AHEAD = 4
 
 
 class Tools(NamedTuple):
@@ -79,7 +80,12 @@ def _score_row(
     wedge_count, exact = wedges.survey(view, formula, node)
     wedges.order_neighbours(view, node, not exact, row.order)
     middles = 0
-    for slot in row.order[: segment.degree]:
+    for index in range(min(_AHEAD, segment.degree)):
+        wedges.prefetch_wedges(view, formula, row.order[index])
+    for index in range(segment.degree):
+        if index + _AHEAD < segment.degree:
+            wedges.prefetch_wedges(view, formula, row.order[index + _AHEAD])
+        slot = row.order[index]
         near = formula.values[slot] - formula.origin
         middle = view.slots.neighbour[slot]
         if not (hub_count and hubs.note_near_value(table, hub_count, middle, near)):
@@ -150,7 +156,7 @@ def _take_own_pairs(
 ) -> int:
     """Deal with the node and those it has met, and return how many are candidates."""
     segment, count = view.nodes[node], 0
-    for slot in range(np.uint64(segment.start), np.uint64(segment.start + segment.size)):
+    for slot in range(unsigned(segment.start), unsigned(segment.start + segment.size)):
         other = view.slots.neighbour[slot]
         if view.slots.frame[slot] < view.excluded_from:
             key, common = _read(formula, tools, hub_count, other)
@@ -238,11 +244,11 @@ def _take_all(
 ) -> tuple[int, float]:
     """Like `_take`, for every node. Vector operations test and reset a block at a time."""
     row, limit = tools.row, count + 4 * room
-    for first in range(np.uint64(0), np.uint64(view.limit), np.uint64(BLOCK)):
+    for first in range(unsigned(0), unsigned(view.limit), unsigned(BLOCK)):
         hits = wedges.block_clearing(formula, row, first, bar)
         while hits:
             other = first + trailing_zeros(hits)
-            hits &= hits - np.uint64(1)
+            hits &= hits - unsigned(1)
             wedge_sum, common, _ = wedges.read(formula, row, other)
             key = key_of(formula, common, wedge_sum)
             count = pile_up(tools.pile, count, key, other, 2 * common, True)

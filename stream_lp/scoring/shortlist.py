@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from stream_lp.arrays import Floats, Hashes, Integers, Record, Records
-from stream_lp.jit import subroutine
+from stream_lp.jit import signed, subroutine, unsigned
 from stream_lp.scoring import topk
 
 #: The bar that every candidate clears.
@@ -41,8 +41,8 @@ class Shortlist(NamedTuple):
 @subroutine
 def pile_up(pile: Shortlist, count: int, key: float, node: int, detail: int, kept: bool) -> int:
     """Add a candidate if it is `kept`, and return the new count."""
-    pile.keys[np.uint64(count)] = key
-    pile.labels[np.uint64(count)] = np.int64(detail) << 32 | np.int64(node)
+    pile.keys[unsigned(count)] = key
+    pile.labels[unsigned(count)] = signed(detail) << 32 | signed(node)
     return count + kept
 
 
@@ -70,8 +70,8 @@ def raise_bar(pile: Shortlist, count: int, bar: float, room: int) -> tuple[int, 
     for index in range(count):
         bits = _sortable(np.float64(keys[index]).view(np.int64))
         least, most = min(least, bits), max(most, bits)
-    bar = max(bar, np.int64(_sortable(least)).view(np.float64))
-    too_high = max(bar, np.int64(_sortable(most)).view(np.float64))
+    bar = max(bar, signed(_sortable(least)).view(np.float64))
+    too_high = max(bar, signed(_sortable(most)).view(np.float64))
     for _ in range(_HALVINGS):
         middle = (bar + too_high) / 2
         clearing = _clearing(keys, middle)
@@ -79,12 +79,12 @@ def raise_bar(pile: Shortlist, count: int, bar: float, room: int) -> tuple[int, 
         if room <= clearing <= room + room // 2:
             break
 
-    kept = np.uint64(0)
+    kept = unsigned(0)
     for index in range(count):
         key = keys[index]
         pile.keys[kept], pile.labels[kept] = key, pile.labels[index]
-        kept += np.uint64(key >= bar)
-    return np.int64(kept), bar  # type: ignore[return-value]
+        kept += unsigned(key >= bar)
+    return signed(kept), bar
 
 
 @subroutine
@@ -116,7 +116,7 @@ def move_to_list(
             key, rank, place = pile.block_keys[one], pile.block_ranks[one], 0
             for other in range(_SORTED_AT_ONCE):
                 # Even ids made to share a rank get a place each.
-                ahead = pile.block_ranks[other] < rank + np.uint64(other < one)
+                ahead = pile.block_ranks[other] < rank + unsigned(other < one)
                 place += (pile.block_keys[other] > key) | (pile.block_keys[other] == key) & ahead
             pile.block_order[place] = one
         for one in pile.block_order[:size]:

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from stream_lp.arrays import Hashes, Record, Records, grown, record
-from stream_lp.jit import subroutine
+from stream_lp.jit import subroutine, unsigned
 
 #: `detail` is twice the number of common neighbours, plus one if the pair is in the graph.
 ENTRY = record(key=np.float64, node=np.uint32, detail=np.uint32)
@@ -108,10 +108,10 @@ def insert(
         place -= 1
     else:
         head.size += 1
-    while place > 0 and _beats(ranks, key, node, entries[np.uint64(place - 1)]):
-        entries[np.uint64(place)] = entries[np.uint64(place - 1)]
+    while place > 0 and _beats(ranks, key, node, entries[unsigned(place - 1)]):
+        entries[unsigned(place)] = entries[unsigned(place - 1)]
         place -= 1
-    entry = entries[np.uint64(place)]
+    entry = entries[unsigned(place)]
     entry.key, entry.node, entry.detail = key, node, detail
     low, high = _filter_bits(node)
     head.low_bits |= low
@@ -125,7 +125,7 @@ def remove(head: Record, entries: Records, node: int) -> int:
     found = len(entries)
     if not may_hold(head, node):
         return found
-    kept = np.uint64(0)
+    kept = unsigned(0)
     low_bits = high_bits = np.uint64(0)
     for place in range(head.size):
         other = entries[place].node
@@ -133,7 +133,7 @@ def remove(head: Record, entries: Records, node: int) -> int:
             found = place
         else:
             entries[kept] = entries[place]
-            kept += np.uint64(1)
+            kept += unsigned(1)
             low, high = _filter_bits(other)
             low_bits, high_bits = low_bits | low, high_bits | high
     head.size, head.low_bits, head.high_bits = kept, low_bits, high_bits

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from stream_lp.arrays import Floats, Hashes, Integers, Records
 from stream_lp.graph.adjacency import Slots, neighbours
 from stream_lp.graph.rewards import grain_at
-from stream_lp.jit import subroutine
+from stream_lp.intrinsics import prefetch
+from stream_lp.jit import subroutine, unsigned
 from stream_lp.scoring.formulas import Formula
 
 UNTOUCHED = -0.0
@@ -69,7 +70,7 @@ def survey(view: View, formula: Formula, node: int) -> tuple[int, bool]:
     """A row's wedges, and whether its sums are free of rounding, and so the same in any order."""
     segment = view.nodes[node]
     wedges, bound, oldest_frame = 0, 0.0, segment.oldest_frame
-    for slot in range(np.uint64(segment.start), np.uint64(segment.start + segment.degree)):
+    for slot in range(unsigned(segment.start), unsigned(segment.start + segment.degree)):
         middle = view.slots.neighbour[slot]
         wedges += view.nodes[middle].degree
         oldest_frame = min(oldest_frame, view.nodes[middle].oldest_frame)
@@ -77,6 +78,16 @@ def survey(view: View, formula: Formula, node: int) -> tuple[int, bool]:
             formula.peaks[middle] - formula.origin
         )
     return wedges, wedges == 0 or bound < _EXACT_GRAINS * grain_at(formula.grains, oldest_frame)
+
+
+@subroutine
+def prefetch_wedges(view: View, formula: Formula, slot: int) -> None:
+    """Start to load the wedges through the neighbour in `slot`: in a large graph, far away."""
+    start = view.nodes[view.slots.neighbour[slot]].start
+    for line in range(2):
+        prefetch(view.slots.neighbour, start + 16 * line)
+    for line in range(4):
+        prefetch(formula.values, start + 8 * line)
 
 
 @subroutine
@@ -102,7 +113,7 @@ def order_neighbours(view: View, node: int, by_rank: bool, order: Integers) -> N
 def add_wedges(view: View, formula: Formula, row: Row, slot: int) -> None:
     """Add the wedges through the neighbour in `slot`."""
     middle = view.nodes[view.slots.neighbour[slot]]
-    first, last = np.uint64(middle.start), np.uint64(middle.start + middle.degree)
+    first, last = unsigned(middle.start), unsigned(middle.start + middle.degree)
     # Adding zero keeps a negative zero out.
     near = formula.values[slot] - 2 * formula.origin + 0.0
     if formula.times_common:
@@ -130,12 +141,12 @@ def block_clearing(formula: Formula, row: Row, first: int, bar: float) -> np.uin
     """A bit for each node of a block that has wedges and a key of at least `bar`."""
     bits = np.uint64(0)
     if formula.times_common:
-        for offset in range(np.uint64(BLOCK)):
+        for offset in range(unsigned(BLOCK)):
             common = row.common[first + offset]
             clears = (common * row.sums[first + offset] >= bar) & (common > 0)
             bits |= np.uint64(clears) << offset
     else:
-        for offset in range(np.uint64(BLOCK)):
+        for offset in range(unsigned(BLOCK)):
             has_wedges = row.sum_bits[first + offset] != _UNTOUCHED_BITS
             clears = (formula.gain * row.sums[first + offset] >= bar) & has_wedges
             bits |= np.uint64(clears) << offset
@@ -144,8 +155,8 @@ def block_clearing(formula: Formula, row: Row, first: int, bar: float) -> np.uin
 
 @subroutine
 def reset_block(formula: Formula, row: Row, first: int) -> None:
-    for offset in range(np.uint64(BLOCK)):
+    for offset in range(unsigned(BLOCK)):
         row.sums[first + offset] = UNTOUCHED
     if formula.times_common:
-        for offset in range(np.uint64(BLOCK)):
+        for offset in range(unsigned(BLOCK)):
             row.common[first + offset] = 0
