@@ -43,11 +43,12 @@ def run(
     start_logging(timestamps=True)
     stopping = _stop_on_signal()
 
-    from prometheus_client import ProcessCollector
+    from prometheus_client import ProcessCollector, disable_created_metrics
 
     from stream_lp.service.http import serving
     from stream_lp.service.metrics import Monitor
 
+    disable_created_metrics()  # type: ignore[no-untyped-call]
     monitor = Monitor(model.scorers)
     ProcessCollector(namespace="stream_lp", registry=monitor.registry)
     with ExitStack() as stack:

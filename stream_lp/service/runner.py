@@ -1,5 +1,6 @@
 """The service on any cluster: recover, run, and recover again whenever the broker was lost."""
 
+import gc
 import logging
 import time
 from collections.abc import Iterator
@@ -68,8 +69,9 @@ class Service:
                     self._run_once(store)
                     return
                 except _SETBACKS as error:
-                    log.warning("recovering, because %s", error)
+                    log.warning("interrupted: %s", error)
                     self.monitor.obstacle = "waiting for the broker"
+                gc.collect()  # The error's traceback holds the old state, and two may not fit.
                 time.sleep(_RETRY_SECONDS)
 
     def stop(self) -> None:
