@@ -1,23 +1,27 @@
 """Closing a frame, and computing all lists from nothing, in one process."""
 
 import json
+import math
 import statistics
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from benchmarks import peer
 from benchmarks.harness import (
     Answers,
     Table,
     check_agreement,
-    geometric_mean,
+    median_seconds,
     in_own_process,
     seconds,
 )
 from benchmarks.workloads import Step, Workload, steps
 from stream_lp import LinkPredictor
 from stream_lp.events.window import Window
+from stream_lp.scoring.ranking import Ranking, Workbench
+from stream_lp.threads import default_thread_count
 
 LIKE_THE_PEER: dict[str, Any] = {"scorers": ["event"], "top_k": peer.TOP_K, "exclude": "ever"}
 VARIANTS: dict[str, dict[str, Any]] = {
@@ -45,31 +49,45 @@ def answers_of(predictor: LinkPredictor) -> Answers:
     return {record["node"]: [p["score"] for p in record["predictions"]] for record in records}
 
 
-def ours(
-    workload: Workload, runs: int, options: dict[str, Any]
-) -> tuple[float, float, LinkPredictor]:
-    """Median seconds for the history and for one frame, and the predictor after the last."""
+class Times(NamedTuple):
+    """Seconds for one frame, and for all lists: from the history's graph, and from its events."""
+
+    frame: float
+    from_graph: float
+    from_events: float
+
+
+def _lists_from_graph(predictor: LinkPredictor) -> None:
+    bench = Workbench(default_thread_count(), peer.TOP_K)
+    ranking = Ranking(predictor.settings.scorers[0], predictor.settings, predictor._graph, bench)
+    ranking.refresh(predictor._ids.ranks, None)
+
+
+def ours(workload: Workload, runs: int, options: dict[str, Any]) -> tuple[Times, LinkPredictor]:
+    """Median times, and the predictor after the last frame."""
     history, frames = steps(workload)
     times = []
     # The first run loads the kernels.
     for _ in range(1 + runs):
         predictor = LinkPredictor(workload.window, **LIKE_THE_PEER | options)
-        from_nothing = seconds(close, predictor, history)
-        times.append((from_nothing, statistics.mean(seconds(close, predictor, f) for f in frames)))
-    from_nothing, frame = np.median(times[1:], axis=0)
-    return from_nothing, frame, predictor
+        from_events = seconds(close, predictor, history)
+        from_graph = math.nan if options else seconds(_lists_from_graph, predictor)
+        frame = statistics.mean(seconds(close, predictor, frame) for frame in frames)
+        times.append((frame, from_graph, from_events))
+    return Times(*np.median(times[1:], axis=0)), predictor
 
 
-def _ours_with_answers(workload: Workload, runs: int) -> tuple[float, float, Answers]:
-    from_nothing, frame, predictor = ours(workload, runs, {})
-    return from_nothing, frame, answers_of(predictor)
+def _ours_with_answers(workload: Workload, runs: int) -> tuple[Times, Answers]:
+    times, predictor = ours(workload, runs, {})
+    return times, answers_of(predictor)
 
 
 class NumberedPeer(peer.SparsePeer):
     """The peer, given a workload's ids and times in the form that it takes."""
 
     def __init__(self, window: str, all_steps: list[Step]) -> None:
-        self.ids = np.unique(np.concatenate([ends for step in all_steps for ends in step[:2]]))
+        self.ids = pd.unique(np.concatenate([ends for step in all_steps for ends in step[:2]]))
+        self._numbers = pd.Index(self.ids)
         self._window = Window(window)
         self._numbering = 1 - self._window.index(int(all_steps[0].ts[0]) * 1000)
         super().__init__(len(self.ids))
@@ -77,7 +95,7 @@ class NumberedPeer(peer.SparsePeer):
     def apply(self, step: Step) -> peer.Integers:
         frames = self._window.index(step.ts * 1000) + self._numbering
         through = self._window.index(step.end * 1000 - 1) + self._numbering
-        src, dst = np.searchsorted(self.ids, step.src), np.searchsorted(self.ids, step.dst)
+        src, dst = self._numbers.get_indexer(step.src), self._numbers.get_indexer(step.dst)
         return self.update(src, dst, frames, through)
 
     def answers(self) -> Answers:
@@ -86,50 +104,60 @@ class NumberedPeer(peer.SparsePeer):
         return {str(node): row.tolist() for node, row in zip(self.ids, rows, strict=True)}
 
 
-def _peer(workload: Workload, runs: int) -> tuple[float, float, Answers]:
-    """The peer is charged for its product alone, and not for the upkeep of its matrices."""
+def _peer(workload: Workload, runs: int) -> tuple[Times, Answers]:
+    """For a frame, the peer is charged its product alone, and not the upkeep of its matrices."""
     history, frames = steps(workload)
-    rival = NumberedPeer(workload.window, [history, *frames])
-    rival.apply(history)
-    from_nothing = statistics.median(seconds(rival.top) for _ in range(max(runs, 3)))
+
+    def build() -> NumberedPeer:
+        rival = NumberedPeer(workload.window, [history, *frames])
+        rival.apply(history)
+        return rival
+
+    rival = build()
+    from_graph, building = median_seconds(3, rival.top), median_seconds(3, build)
     times = []
     for frame in frames:
         rows = rival.apply(frame)
-        some = statistics.median(seconds(rival.top, rows) for _ in range(runs)) if len(rows) else 0
-        if some > from_nothing / 2:
-            some = min(some, statistics.median(seconds(rival.top) for _ in range(runs)))
-        times.append(some)
-    return from_nothing, statistics.mean(times), rival.answers()
+        some = median_seconds(runs, rival.top, rows) if len(rows) else 0
+        times.append(
+            min(some, median_seconds(runs, rival.top)) if some > from_graph * 0.8 else some
+        )
+    return Times(statistics.mean(times), from_graph, building + from_graph), rival.answers()
 
 
 def against_the_peer(title: str, workloads: tuple[Workload, ...], runs: int) -> None:
-    table = Table(
-        title,
-        "Data, window",
-        *("Frame: peer, ms", "ours, ms", "ratio"),
-        *("From nothing: peer, ms", "ours, ms", "ratio"),
-        *("Peak: peer, MB", "ours, MB"),
-    )
-    ratios = []
+    results = []
     for workload in workloads:
-        (their_all, their_frame, theirs), their_peak = in_own_process(_peer, workload, runs)
-        (our_all, our_frame, answers), our_peak = in_own_process(
-            _ours_with_answers, workload, 2 * runs + 1
-        )
-        check_agreement(answers, theirs, workload)
-        ratios.append((their_frame / our_frame, their_all / our_all))
-        table.add(
-            workload,
-            *(their_frame * 1e3, our_frame * 1e3, ratios[-1][0]),
-            *(their_all * 1e3, our_all * 1e3, ratios[-1][1]),
-            *(their_peak, our_peak),
-        )
-    frame, from_nothing = map(geometric_mean, zip(*ratios, strict=True))
-    table.add("Geometric mean", "", "", frame, "", "", from_nothing)
+        (theirs, their_answers), their_peak = in_own_process(_peer, workload, runs)
+        (own, answers), peak = in_own_process(_ours_with_answers, workload, 2 * runs + 1)
+        check_agreement(answers, their_answers, workload)
+        results.append((workload, np.array(theirs) * 1e3, np.array(own) * 1e3, their_peak, peak))
+    means = np.exp(np.mean([np.log(theirs / own) for _, theirs, own, _, _ in results], axis=0))
+
+    columns = "peer, ms", "ours, ms", "ratio"
+    table = Table(
+        f"Closing a frame: {title}", "Data, window", *columns, "Peak: peer, MB", "ours, MB"
+    )
+    for workload, theirs, own, *peaks in results:
+        table.add(workload, theirs[0], own[0], theirs[0] / own[0], *peaks)
+    table.add("Geometric mean", "", "", means[0])
+
+    table = Table(
+        f"All lists from nothing: {title}",
+        "Data, window",
+        *(
+            f"From the {source}: {c}" if c == columns[0] else c
+            for source in ("graph", "events")
+            for c in columns
+        ),
+    )
+    for workload, theirs, own, *_ in results:
+        table.add(workload, *np.column_stack([theirs, own, theirs / own])[1:].ravel())
+    table.add("Geometric mean", "", "", means[1], "", "", means[2])
 
 
 def other_settings(workloads: tuple[Workload, ...], runs: int) -> None:
     table = Table("A frame under other settings, as a multiple", "Data, window", "ms", *VARIANTS)
     for workload in workloads:
-        plain, *others = (ours(workload, runs, options)[1] for options in ({}, *VARIANTS.values()))
+        plain, *others = (ours(workload, runs, o)[0].frame for o in ({}, *VARIANTS.values()))
         table.add(workload, plain * 1e3, *(other / plain for other in others))

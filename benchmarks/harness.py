@@ -35,6 +35,10 @@ def seconds(function: Callable[..., object], *arguments: Any) -> float:
     return time.perf_counter() - started
 
 
+def median_seconds(runs: int, function: Callable[..., object], *arguments: Any) -> float:
+    return statistics.median(seconds(function, *arguments) for _ in range(runs))
+
+
 def check_agreement(ours: Answers, theirs: Answers, what: object) -> None:
     """Stop unless the lists have the same scores. Members may differ among ties.
 

@@ -3,14 +3,13 @@
 Each node owns a segment of four shared columns, with a slot for each neighbour, so a pair stands
 twice, with equal values, and costs 56 bytes. The first `degree` slots are in the graph. Those up
 to `size` have passed the horizon, and are kept only so that they can be excluded. Slots are in no
-order. A segment that outgrows its `room` moves to the end of the columns, and the gaps close when
-the columns next fill up.
+order. A segment that outgrows its `room` moves to the end of the columns, and the gaps are closed
+from time to time.
 """
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stream_lp.arrays import Floats, Integers, Nodes, Record, Records, grown, record
 from stream_lp.intrinsics import prefetch
@@ -27,6 +26,7 @@ NODE = record(
     largest_total=np.float64,
     oldest_frame=np.int64,
 )
+_SLOTS_NOT_WORTH_TIDYING = 1 << 20
 
 
 class Slots(NamedTuple):
@@ -50,32 +50,33 @@ class Adjacency:
         self.nodes: Records = np.zeros(64, NODE)
         self.slots = Slots.empty(0)
         #: The first slot that no segment has ever held.
-        self.end = 0
+        self.end = self._tidy_end = 0
 
     def reserve_nodes(self, limit: int) -> None:
         self.nodes = grown(self.nodes, limit)
 
     def reserve_slots(self, count: int) -> None:
         """Make sure that `count` slots are free at the end of the columns."""
-        if self.end + count <= len(self.slots.neighbour):
-            return
+        if self.end + count > len(self.slots.neighbour):
+            self._close_gaps(count)
+
+    def tidy(self) -> None:
+        """Close the gaps if they may have grown to a fifth of the memory in use."""
+        if self.end > self._tidy_end + self._tidy_end // 4 + _SLOTS_NOT_WORTH_TIDYING:
+            self._close_gaps(0)
+
+    def _close_gaps(self, free: int) -> None:
         sizes = self.nodes["size"].astype(np.int64)
         rooms = np.minimum(self.nodes["room"], sizes + sizes // 4)
         starts = np.cumsum(rooms) - rooms
-        self.end = int(rooms.sum())
+        self.end = self._tidy_end = int(rooms.sum())
         # One column at a time, so that memory never holds two graphs. Unused slots cost none.
         for name in Slots._fields:
-            column = self.packed(name, starts, self.end + self.end // 2 + count + 1024)
-            self.slots = self.slots._replace(**{name: column})
+            old = getattr(self.slots, name)
+            new = np.empty(3 * self.end + 2 * free + 1024, old.dtype)
+            _pack(self.nodes, starts, old.itemsize // 4, old.view(np.uint32), new.view(np.uint32))
+            self.slots = self.slots._replace(**{name: new})
         self.nodes["start"], self.nodes["room"] = starts, rooms
-
-    def packed(self, name: str, starts: Integers, length: int) -> NDArray[Any]:
-        """A copy of a column, with each node's segment moved to its place in `starts`."""
-        column = getattr(self.slots, name)
-        copy = np.empty(length, column.dtype)
-        words = column.itemsize // 4
-        _pack(self.nodes, starts, words, column.view(np.uint32), copy.view(np.uint32))
-        return copy
 
     def links(self, node: int) -> slice:
         """The slots of a node's pairs in the graph."""

@@ -35,6 +35,7 @@ TIME_LOW_BITS = 24
 END, NEXT_VISIT = 0, 1
 
 _NEW = np.iinfo(np.uint32).max
+_NO_FRAME = np.iinfo(np.int64).max
 _VISITS_AT_ONCE = 64
 
 
@@ -94,7 +95,7 @@ def _meet(
 
 @subroutine
 def _summarize(slots: Slots, segment: Record) -> None:
-    oldest, newest, largest, frame = math.inf, -math.inf, 0.0, np.iinfo(np.int64).max
+    oldest, newest, largest, frame = math.inf, -math.inf, 0.0, _NO_FRAME
     for slot in range(unsigned(segment.start), unsigned(segment.start + segment.degree)):
         oldest, newest = min(oldest, slots.time[slot]), max(newest, slots.time[slot])
         largest, frame = max(largest, abs(slots.total[slot])), min(frame, slots.frame[slot])

@@ -109,6 +109,7 @@ class Graph:
 
         run_together(visit_some, threads)
         adjacency.end = shared.item(closing.END)
+        adjacency.tidy()
         if halvings:
             closing.summarize_all(nodes, adjacency.slots, rewards)
 

@@ -70,8 +70,8 @@ def raise_bar(pile: Shortlist, count: int, bar: float, room: int) -> tuple[int, 
     for index in range(count):
         bits = _sortable(np.float64(keys[index]).view(np.int64))
         least, most = min(least, bits), max(most, bits)
-    bar = max(bar, signed(_sortable(least)).view(np.float64))
-    too_high = max(bar, signed(_sortable(most)).view(np.float64))
+    bar = max(bar, np.int64(_sortable(least)).view(np.float64))
+    too_high = max(bar, np.int64(_sortable(most)).view(np.float64))
     for _ in range(_HALVINGS):
         middle = (bar + too_high) / 2
         clearing = _clearing(keys, middle)
