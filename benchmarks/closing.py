@@ -13,8 +13,8 @@ from benchmarks.harness import (
     Answers,
     Table,
     check_agreement,
-    median_seconds,
     in_own_process,
+    median_seconds,
     seconds,
 )
 from benchmarks.workloads import Step, Workload, steps

@@ -251,6 +251,10 @@ class LinkPredictor:
         predictor._refresh(None)
         return predictor
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Some arrays are views of others, which a plain copy would tear apart.
+        return self.from_state, (self.settings, self.state(), self._time_unit)
+
     def _close_sealed(self) -> Update:
         graph, frames, waiting = self._graph, self._sealed_frames - self.frame, self.waiting
         kinds = Kinds()

@@ -22,6 +22,7 @@ from stream_lp.scoring.wedges import View, survey
 
 #: Below this degree, a node's wedges cost less than the table.
 HUB_DEGREE = 256
+_ALWAYS_A_HUB = 4096
 #: The table has a class for each subset of its hubs.
 MOST_HUBS = 7
 # Candidates that a class may lose to exclusions before a row has to be done the plain way.
@@ -61,7 +62,7 @@ class HubTable(NamedTuple):
 def choose_hubs(view: View, formula: Formula, node: int, hubs: Integers) -> tuple[int, int]:
     """Write the hubs that a row would skip. Returns their count and the wedges that remain.
 
-    Only neighbours near the largest degree count, so that many rows choose the same set.
+    Of modest hubs, only those near the largest count, so that many rows choose the same set.
     """
     middles = neighbours(view.nodes, view.slots, node)
     largest = wedges = 0
@@ -70,9 +71,10 @@ def choose_hubs(view: View, formula: Formula, node: int, hubs: Integers) -> tupl
         wedges += view.nodes[middle].degree
     count = skipped = 0
     if largest >= HUB_DEGREE:
+        least = min(max(largest // 8, HUB_DEGREE), _ALWAYS_A_HUB)
         for middle in middles:
             degree = view.nodes[middle].degree
-            if degree >= max(HUB_DEGREE, largest // 8) and count <= MOST_HUBS:
+            if degree >= least and count <= MOST_HUBS:
                 at = count
                 while at > 0 and hubs[at - 1] > middle:
                     hubs[at] = hubs[at - 1]

@@ -1,3 +1,4 @@
+import copy
 import json
 from datetime import UTC, datetime
 
@@ -93,9 +94,7 @@ def test_exponential_beta_keeps_the_order_of_long_dormant_nodes():
     before = predictor.top("a", "event")
     predictor.advance(20 + 10 * 500)
     expected = [(p.node, pytest.approx(p.score * 0.5**500, rel=1e-9, abs=0)) for p in before]
-    assert [p[:2] for p in predictor.top("a", "event") if p.node in "bcd"][
-        : len(before)
-    ] == expected
+    assert [p[:2] for p in predictor.top("a", "event")] == expected
 
 
 def test_ties_go_to_the_lower_hash_of_the_id():
@@ -153,14 +152,23 @@ def test_memory_levels_off_when_nodes_come_and_go():
         nodes = [f"visitor-{frame}-{number}" for number in range(300)]
         predictor.ingest(nodes[1:], nodes[:-1], [10 * frame] * 299)
         changed = predictor.flush().changed("lcf")
-        assert {node.split("-")[1] for node in changed} == {str(frame), str(frame - 5)} - {
-            str(before) for before in range(-5, 0)
-        }
+        arriving_and_leaving = {frame, frame - 5} if frame >= 5 else {frame}
+        assert {int(node.split("-")[1]) for node in changed} == arriving_and_leaving
         assert [p.node for p in predictor.top(nodes[0], "lcf")] == [nodes[2]]
         held = predictor._ids.names.text, predictor._graph.adjacency.nodes
         sizes.append(sum(array.nbytes for array in (*held, *predictor._graph.adjacency.slots)))
     assert max(sizes[50:]) <= max(sizes[:50])
     assert len(predictor.state()["id_offsets"]) == 5 * 300 + 1
+
+
+def test_a_copy_goes_on_by_itself():
+    events = [("a", "b", 1), ("b", "c", 2), ("c", "d", 11)]
+    original = after(*events[:2])
+    twin = copy.deepcopy(original)
+    ingest(twin, events[2:])
+    twin.flush()
+    assert all_lists(twin) == all_lists(after(*events))
+    assert all_lists(original) == all_lists(after(*events[:2]))
 
 
 def test_a_bad_value_takes_none_of_its_batch():
