@@ -71,5 +71,5 @@ def _members(value: bytes | None) -> int:
     """A hash of a list's members and their order."""
     try:
         return _EMPTY if value is None else hash(_decode_list(value).predictions)
-    except ValueError:
+    except (msgspec.DecodeError, UnicodeError):
         return _IN_DOUBT

@@ -35,7 +35,7 @@ class FrameLog:
     def _checked(self, offset: int, value: bytes | None) -> FrameRecord:
         try:
             record = _decode(value or b"")
-        except ValueError as error:
+        except (msgspec.DecodeError, UnicodeError) as error:
             raise StateError(
                 f"offset {offset} of {self._topic.name} holds no frame record ({error}), "
                 f"so something else writes there; {afresh(self._config.service)}"

@@ -117,7 +117,11 @@ class Loop:
 
     def _close_frames(self, ending: bool) -> None:
         state, window, now = self.state, self.state.predictor.window, self._clock.now()
+        backlog = self.source.backlog - self._paused
+        if not backlog:
+            self._publish_by = now + CATCH_UP_SECONDS
         if (open_from := state.open_from) is None:
+            self._watermark = Watermark(None, self._opening.awaited)
             return
         final = ending and self._goal is not None and self._goal.input_at_rest
         self._watermark = state.watermarks.current(open_from, self.source.confirmation, final=final)
@@ -125,7 +129,7 @@ class Loop:
         if ms is None or ms < window.end(window.index(open_from)):
             return
         overdue = now >= self._publish_by or state.predictor.waiting > self.memory.max_waiting
-        if self.source.backlog - self._paused and not (ending or overdue):
+        if backlog and not (ending or overdue):
             return
 
         with self.monitor.timed(self.monitor.closing):

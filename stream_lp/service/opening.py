@@ -28,6 +28,12 @@ class Opening:
     def crowded(self) -> bool:
         return self._intake.unjudged > _MAX_UNJUDGED
 
+    @property
+    def awaited(self) -> set[int]:
+        """The partitions with no event yet, for which the others' first events wait."""
+        begun = self._intake.origin.begun
+        return self._source.ends.keys() - begun if begun else set()
+
     def makes_sense(self, ending: bool) -> bool:
         """False while every record so far is bad, which is likely a setting's fault.
 

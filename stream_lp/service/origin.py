@@ -36,6 +36,10 @@ class Origin:
         head += times[: _HEAD - len(head)].tolist()
 
     @property
+    def begun(self) -> set[int]:
+        return set(self._heads)
+
+    @property
     def heard(self) -> set[int]:
         """The partitions of which no more is needed."""
         return {partition for partition, head in self._heads.items() if len(head) == _HEAD}

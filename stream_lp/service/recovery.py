@@ -184,7 +184,7 @@ class Recovery:
         stop = self._cluster.end_offsets(topic.partitions[:1])
         for records in self._cluster.read(start, stop):
             for value in records.values:
-                with suppress(ValueError):  # It is not ours.
+                with suppress(msgspec.DecodeError, UnicodeError):  # It is not ours.
                     rejection = msgspec.json.decode(value or b"", type=Rejection)
                     self.state.rejections.note_published(rejection)
         publisher.written[topic.name] = numbered(stop)

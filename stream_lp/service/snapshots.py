@@ -5,7 +5,7 @@ goes on. The loop is held up only while the state is copied.
 """
 
 import logging
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from stream_lp.errors import StateError
@@ -36,18 +36,24 @@ class Snapshots(Closeable):
 
     def save_if_due(self) -> None:
         if self._clock.now() >= self._due_at and (not self._saving or self._saving.done()):
-            if self._saving:
-                self._saving.result()
-            self._due_at = self._clock.now() + self._interval
-            if self._version() != self._saved:
-                self._saving = self._thread.submit(self._write_or_warn, *self._capture())
+            self.save_in_background()
+
+    def save_in_background(self) -> None:
+        self.wait()
+        self._due_at = self._clock.now() + self._interval
+        if self._version() != self._saved:
+            self._saving = self._thread.submit(self._write_or_warn, *self._capture())
+
+    def wait(self) -> None:
+        if self._saving:
+            self._saving.result()
 
     def take_as_saved(self) -> None:
         """The state is just what the newest snapshot holds."""
         self._saved, self._due_at = self._version(), self._clock.now() + self._interval
 
     def save_now(self) -> None:
-        wait([self._saving] if self._saving else [])
+        self.wait()
         if self._version() != self._saved:
             self._write(*self._capture())
 

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_lp.errors import DamagedSnapshotError, StateError
+from stream_lp.errors import DamagedSnapshotError, SettingsError, StateError
 from stream_lp.events.window import Window
 from stream_lp.predictor import LinkPredictor
 from stream_lp.service.configuration import Configuration
@@ -86,7 +86,7 @@ class State:
         try:
             header = msgspec.convert(saved, _Header, str_keys=True)
             model = ModelSettings(**header.settings)
-        except (ValueError, TypeError) as error:
+        except (msgspec.ValidationError, SettingsError, TypeError) as error:
             raise DamagedSnapshotError(f"its header is wrong: {error}") from error
         _require_same(model, config)
         fingerprints = arrays.pop(_FINGERPRINTS, None)

@@ -346,6 +346,23 @@ def test_a_deleted_output_topic_is_filled_again(memory_rig, lost):
     assert rig.lists(at=rig.frames()[-1]) == engine_lists(FIRST, SECOND, 20)
 
 
+def test_a_foreign_record_among_the_frames_is_named(memory_rig):
+    rig = with_one_frame(memory_rig())
+    rig.cluster.writer().send(f"{rig.output}.frames", [b'{"frame": "mine"}'])
+    with pytest.raises(StateError, match=r"offset 2 of .*frames holds no frame record"):
+        rig.start()
+
+
+def test_a_stop_during_a_long_restore_returns_and_writes_nothing(memory_rig, monkeypatch):
+    rig = with_one_frame(memory_rig())
+    lose_state(rig)
+    rig.send(SECOND)
+    service = rig.make()
+    monkeypatch.setattr(service.monitor, "recovering", lambda *_: service.stop())
+    service.run()
+    assert (rig.numbers(), rig.metric("recoveries_total")) == ([1], 0)
+
+
 def test_frames_of_another_feed_are_not_continued(memory_rig):
     rig = with_one_frame(memory_rig())
     lose_state(rig)

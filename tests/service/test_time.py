@@ -11,6 +11,7 @@ def test_a_partition_that_never_had_a_record_holds_time_only_until_it_proves_idl
     rig.send("a-b@1, b-c@11")
     rig.start().wait(4)
     assert rig.frame == 0
+    assert [rig.metric("input_holding_time", partition=p) for p in range(2)] == [0, 1]
     rig.wait(2)
     assert rig.numbers() == [1]
     assert rig.lists() == engine_lists("a-b@1", 10, exclude="none")
@@ -159,10 +160,12 @@ def test_frames_follow_a_slow_producer_while_another_partition_is_paused(memory_
 
 
 def test_a_backlog_is_published_at_once(memory_rig):
-    rig = memory_rig()
+    rig = memory_rig().start()
+    rig.wait(60)
     rig.cluster.poll_limit = 100
     rig.send(steady(0, 1000))
-    rig.start().read_all()
+    rig.clock.seconds += 0.5
+    rig.read_all()
     assert [(record["frame"], record["frames"]) for record in rig.frames()] == [(99, 99)]
 
 
