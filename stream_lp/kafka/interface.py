@@ -103,7 +103,10 @@ class Reader(Closeable):
 
 
 class Writer(Closeable):
-    """Sends records in order, once each. After any error, close it and make another."""
+    """Sends records in order, once each; `close` drops those that were not flushed.
+
+    After any error, close it and make another.
+    """
 
     @abstractmethod
     def send(

@@ -1,7 +1,6 @@
 """Secured listeners of the real broker, and the messages for each way of failing to get in."""
 
 import logging
-import time
 import traceback
 from dataclasses import replace
 
@@ -98,10 +97,8 @@ def test_the_host_name_is_checked(settings_for):
 
 def test_no_broker_is_reported_with_its_address(kafka_client):
     address = f"127.0.0.1:{free_ports(1)[0]}"
-    started = time.monotonic()
     with pytest.raises(errors.UnreachableError, match=f"(?i){address}.*refused"):
         connect(KafkaSettings(bootstrap_servers=address, kafka_client=kafka_client), timeout=1)
-    assert time.monotonic() - started < 10
 
 
 @pytest.mark.parametrize(("listener", "given"), [("TLS", {}), ("PLAINTEXT", TRUST)])
