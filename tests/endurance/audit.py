@@ -62,24 +62,26 @@ class Audit:
 
     def check(self, cluster, prefix, last_frame):
         topics = {scorer: f"{prefix}.{scorer}" for scorer in self._settings.scorers}
-        subscribers = {scorer: Subscriber(cluster, topic) for scorer, topic in topics.items()}
+        subscribers = {
+            scorer: (Subscriber(cluster, topic), Subscriber(cluster, topic, committed=False))
+            for scorer, topic in topics.items()
+        }
         (partition,) = cluster.topic(f"{prefix}.frames").partitions
         records = [json.loads(row[2]) for row in read_all(cluster, partition)]
         self._check_sequence(records, last_frame)
-        for record in records:
-            expected = self._from_nothing(record["frame"], record["as_of"])
-            for scorer, subscriber in subscribers.items():
-                self._check_scores(subscriber.read(record["offsets"][topics[scorer]]))
-                _require_same(subscriber.members, expected[scorer], f"{scorer}, {record['frame']}")
-                self._check_best(subscriber.members, scorer, record["frame"])
         self.frame_records = len(records)
 
-        for scorer, subscriber in subscribers.items():
-            self._check_scores(subscriber.read())
-            _require_same(subscriber.members, expected[scorer], f"{scorer}, at the end")
-            careless = Subscriber(cluster, topics[scorer], committed=False)
-            careless.read()
-            _require_same(careless.members, expected[scorer], f"{scorer}, read uncommitted")
+        # The last record serves again, for whatever lies in the topics after it.
+        for record in [*records, records[-1] | {"offsets": dict.fromkeys(topics.values())}]:
+            frame = record["frame"]
+            expected = self._from_nothing(frame, record["as_of"])
+            for scorer, (careful, careless) in subscribers.items():
+                offsets, where = record["offsets"][topics[scorer]], f"{scorer}, frame {frame}"
+                self._check_scores(careful.read(offsets))
+                self._check_best(careful.members, scorer, frame)
+                _require_same(careful.members, expected[scorer], where)
+                careless.read(offsets)
+                _require_same(careless.members, expected[scorer], f"{where}, read uncommitted")
 
     def _check_sequence(self, records, last_frame):
         src, dst, _ = self._events
