@@ -76,6 +76,7 @@ def _kernel_sources_digest() -> str:
 
 @cache
 def _announce_compiling() -> None:
-    logging.getLogger("stream_lp").info(
+    # A warning, so that it shows even where logging is not set up.
+    logging.getLogger("stream_lp").warning(
         "Compiling kernels for this machine. This happens once, and takes about ten seconds."
     )

@@ -35,6 +35,7 @@ from stream_lp.threads import default_thread_count
 _NO_NODES = np.empty(0, np.uint32)
 # Interning reserves room as if every unknown id were distinct, so it goes a slice at a time.
 _EVENTS_AT_ONCE = 1 << 18
+_PART_EVENTS = 1 << 18
 
 
 class LinkPredictor:
@@ -256,18 +257,11 @@ class LinkPredictor:
         return self.from_state, (self.settings, self.state(), self._time_unit)
 
     def _close_sealed(self) -> Update:
-        graph, frames, waiting = self._graph, self._sealed_frames - self.frame, self.waiting
-        kinds = Kinds()
-        changed = dict.fromkeys(self._rankings, _NO_NODES)
+        frames, waiting = self._sealed_frames - self.frame, self.waiting
+        kinds, changed = Kinds(), dict.fromkeys(self._rankings, _NO_NODES)
         if frames:
-            graph.reserve(self._ids.limit)
-            parts = self._waiting.take(self._sealed_frames - self._numbering)
-            for part, (events, last) in enumerate(parts):
-                changes, more = graph.close(events, self._numbering, last + self._numbering)
-                kinds = Kinds(*map(int.__add__, kinds, more))
-                # A backlog of several parts changes too much to be worth following.
-                to_follow = None if part else changes
-            changed = self._refresh(to_follow)
+            kinds, changes = self._apply_sealed()
+            changed = self._refresh(changes)
         frame = self.frame
 
         def encode_changed(scorer: str, include_empty: bool) -> Iterator[Lists]:
@@ -283,6 +277,20 @@ class LinkPredictor:
             self._release_ids(*changed.values())
         applied = waiting - self.waiting
         return Update(frame, self.as_of_ms, frames, applied, kinds, ids, encode_changed)
+
+    def _apply_sealed(self) -> tuple[Kinds, Changes | None]:
+        """Bring the graph up to date. A backlog goes in parts, and changes too much to follow."""
+        graph, through = self._graph, self._sealed_frames - self._numbering
+        graph.reserve(self._ids.limit)
+        parts = []
+        while graph.frame < self._sealed_frames:
+            # A part takes working memory, but may also cost a pass over the whole graph.
+            size = min(max(graph.pair_count, _PART_EVENTS), 16 * _PART_EVENTS)
+            last = self._waiting.end_of_part(through, size)
+            events = self._waiting.take(last)
+            changes, kinds = graph.close(events, self._numbering, last + self._numbering)
+            parts.append(kinds)
+        return Kinds(*map(sum, zip(*parts, strict=True))), changes if len(parts) == 1 else None
 
     def _refresh(self, changes: Changes | None) -> dict[str, Nodes]:
         ranks = self._ids.ranks

@@ -13,7 +13,7 @@ from stream_lp.jit import kernel, signed, slicer, subroutine
 #: An event as one of its ends sees it.
 CONTACT = record(time=np.int64, frame=np.int64, partner=np.uint32)
 #: A pair that changed, as one of its ends sees it. If it only `stopped`, its time is as it was.
-CHANGE = record(partner=np.uint32, stopped=np.bool_)
+CHANGE = record(partner=np.uint32, stopped=np.bool_, expired=np.bool_)
 #: A visited node, with its ranges of contacts and of changes. It is `active` if it has an event
 #: in the last frame.
 VISIT = record(

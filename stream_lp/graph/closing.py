@@ -146,6 +146,7 @@ def _conclude(
             linked = _pass_silence(slots, slot, closing.through, closing, rewards, tally)
             changed[visit.last].partner = slots.neighbour[slot]
             changed[visit.last].stopped = linked and last == closing.previous
+            changed[visit.last].expired = not linked
             visit.last += 1
             visit.active |= last == closing.through
         if linked:

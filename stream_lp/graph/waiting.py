@@ -1,6 +1,5 @@
 """Events whose frames have not been applied yet, at 24 bytes each."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +8,7 @@ from sortedcontainers import SortedKeyList
 
 from stream_lp.arrays import Integers, Nodes
 
-# Applying an event takes working memory, so a backlog is handed over in parts of about this size.
-PART_EVENTS = 1 << 22
+_SAMPLE_STRIDE = 1024
 
 
 class Events(NamedTuple):
@@ -68,22 +66,17 @@ class WaitingEvents:
         """A copy of every waiting event."""
         return _joined([NO_EVENTS, NO_EVENTS, *self._runs])
 
-    def take(self, through: int) -> Iterator[tuple[Events, int]]:
-        """Remove the events up to a frame. Each part comes with the last frame that it covers."""
-        while True:
-            last = through if self._count <= PART_EVENTS else self._end_of_part(through)
-            yield self._take_all(last), last
-            if last == through:
-                return
-
-    def _end_of_part(self, through: int) -> int:
-        stride = 1024
+    def end_of_part(self, through: int, size: int) -> int:
+        """A frame, `through` at most, up to which about `size` events wait."""
+        if self._count <= size:
+            return through
         due = (run.frame[: run.frame.searchsorted(through, "right")] for run in self._runs)
-        sample = np.sort(np.concatenate([frames[stride - 1 :: stride] for frames in due]))
-        beyond = sample[PART_EVENTS // stride :]
+        sample = np.concatenate([frames[_SAMPLE_STRIDE - 1 :: _SAMPLE_STRIDE] for frames in due])
+        beyond = np.sort(sample)[size // _SAMPLE_STRIDE :]
         return beyond.item(0) if len(beyond) else through
 
-    def _take_all(self, through: int) -> Events:
+    def take(self, through: int) -> Events:
+        """Remove the events up to a frame."""
         taken = []
         while self._runs and self._runs[0].frame.item(0) <= through:
             run = self._runs.pop(0)

@@ -14,7 +14,7 @@ from stream_lp.jit import subroutine
 from stream_lp.scoring import topk
 
 # Bits of a list's state, which is zero between refreshes.
-QUEUED, STALE, FLOODED = 1, 2, 4
+QUEUED, STALE, PATCHED, FLOODED = 1, 2, 4, 8
 # The counters, a cache line apart.
 QUEUE_LENGTH, NEXT_ROW = 0, 8
 
@@ -52,7 +52,7 @@ def enqueue(board: Board, node: int, state: int) -> None:
 def may_want(board: Board, owner: int, key: float, node: int) -> bool:
     """Whether a candidate's new key might alter a list that is not stale. It seldom does."""
     head = board.lists.heads[owner]
-    # Safe without the lock: a floor only rises, and only this thread can list `node`.
+    # Safe without the lock: a floor only rises, and whoever else offers `node` has this key.
     return bool(((key >= head.floor) | topk.may_hold(head, node)) & (head.state & STALE == 0))
 
 

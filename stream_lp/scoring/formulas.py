@@ -2,13 +2,14 @@
 
 With C the common neighbours of u and v, and x a value that each linked pair has:
 
-    key(u,v) = own * x(u,v) + gain * S,  or  |C| * S
+    key(u,v) = x(u,v) + gain * S,  or  |C| * S
     S = sum over z in C of (x(u,z) + x(z,v) - 2 * origin)
 
 Lists are ordered by key. A score is its key times a positive `scale`, which can change in every
 frame and touch no list.
 """
 
+import math
 from typing import NamedTuple
 
 from stream_lp.arrays import Floats, Record
@@ -27,7 +28,8 @@ class Formula(NamedTuple):
     values: Floats
     #: For each node, a value at least as far from `origin` as any of its own.
     peaks: Floats
-    own: float
+    #: Whether a linked pair's own value counts.
+    own: bool
     gain: float
     #: Whether the key is |C| S.
     times_common: bool
@@ -49,7 +51,7 @@ def event(graph: Graph, settings: ModelSettings) -> Formula:
     return Formula(
         values=graph.adjacency.slots.total,
         peaks=graph.adjacency.nodes["largest_total"],
-        own=1.0,
+        own=True,
         gain=settings.alpha,
         times_common=False,
         origin=0.0,
@@ -72,7 +74,7 @@ def lcf(graph: Graph, settings: ModelSettings) -> Formula:
     return Formula(
         values=graph.adjacency.slots.time,
         peaks=graph.adjacency.nodes["newest_time"],
-        own=0.0,
+        own=False,
         gain=0.0,
         times_common=True,
         origin=origin,
@@ -89,6 +91,14 @@ FORMULAS = {"event": event, "lcf": lcf}
 def key_of(formula: Formula, common: int, wedge_sum: float) -> float:
     """The part of a key that comes from common neighbours."""
     return (common if formula.times_common else formula.gain) * wedge_sum
+
+
+@subroutine
+def with_own_value(formula: Formula, key: float, slot: int) -> float:
+    """A linked pair's key, given that from its wedges, or minus infinity if it has none."""
+    if not formula.own:
+        return key
+    return float(formula.values[slot] + (key if key > -math.inf else 0.0))
 
 
 @subroutine

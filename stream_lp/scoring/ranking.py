@@ -115,7 +115,7 @@ class Ranking:
         hub_set = self._bench.tools(0, len(view.nodes)).table.wanted
         refresh.mark_stale(view, self.formula, self.board, changes, stops_matter, hub_set)
         rows = np.empty(self.board.counters[QUEUE_LENGTH], np.uint32)
-        return rows[: refresh.pick_stale(self.board, rows)]
+        return rows[: refresh.pick_rows(self.board, rows)]
 
     def _score(self, view: View, rows: Nodes, changes: Changes, may_skip_hubs: bool) -> None:
         fingerprints = np.empty(len(rows), np.uint64)

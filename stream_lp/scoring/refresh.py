@@ -13,8 +13,8 @@ from stream_lp.graph.adjacency import neighbours
 from stream_lp.graph.changes import Changes
 from stream_lp.graph.ids import scramble
 from stream_lp.jit import kernel
-from stream_lp.scoring import hubs, topk
-from stream_lp.scoring.board import FLOODED, QUEUE_LENGTH, QUEUED, STALE, Board, enqueue
+from stream_lp.scoring import hubs, patching, topk
+from stream_lp.scoring.board import FLOODED, PATCHED, QUEUE_LENGTH, QUEUED, STALE, Board, enqueue
 from stream_lp.scoring.formulas import Formula, spreads
 from stream_lp.scoring.wedges import View
 
@@ -38,7 +38,10 @@ def mark_stale(
         visit = changes.visits[index]
         for change in range(visit.first, visit.last):
             if stops_matter or not changes.pairs[change].stopped:
-                enqueue(board, visit.node, STALE)
+                patched = patching.pays(
+                    view, formula, visit.node, changes.pairs[visit.first : visit.last]
+                )
+                enqueue(board, visit.node, PATCHED if patched else STALE)
                 break
 
     for index in range(len(changes.visits)):
@@ -105,11 +108,12 @@ def raise_origin(view: View, board: Board, rise: float) -> None:
 
 
 @kernel
-def pick_stale(board: Board, rows: Nodes) -> int:
+def pick_rows(board: Board, rows: Nodes) -> int:
+    """List the queued nodes that have scores to compute, and count them."""
     count = 0
     for node in board.queue[: board.counters[QUEUE_LENGTH]]:
         rows[count] = node
-        count += board.lists.heads[node].state & STALE > 0
+        count += board.lists.heads[node].state & (STALE | PATCHED) > 0
     return count
 
 

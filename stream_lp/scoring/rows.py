@@ -10,9 +10,9 @@ from stream_lp.graph.adjacency import neighbours
 from stream_lp.graph.changes import Changes, changes_at
 from stream_lp.intrinsics import fetch_add
 from stream_lp.jit import kernel, slicer, subroutine, unsigned
-from stream_lp.scoring import hubs, topk, wedges
-from stream_lp.scoring.board import FLOODED, NEXT_ROW, Board, may_want, offer
-from stream_lp.scoring.formulas import Formula, key_of, spreads
+from stream_lp.scoring import hubs, patching, topk, wedges
+from stream_lp.scoring.board import FLOODED, NEXT_ROW, STALE, Board, may_want, offer
+from stream_lp.scoring.formulas import Formula, key_of, spreads, with_own_value
 from stream_lp.scoring.hubs import HubTable
 from stream_lp.scoring.shortlist import NO_BAR, Shortlist, move_to_list, pile_up, raise_bar
 from stream_lp.scoring.wedges import BLOCK, TAKEN, Row, View
@@ -56,11 +56,14 @@ def score_rows(
             break
         for index in range(first, min(first + share, len(rows))):
             node = rows[index]
+            changed = changes_at(changes, node)
+            if len(changed) and not board.lists.heads[node].state & STALE:
+                patching.patch(view, formula, board, tools.row, node, changed)
+                continue
             hub_count = 0
             if index < sharing_hubs:
                 hub_count = hubs.choose_hubs(view, formula, node, tools.table.wanted)[0]
                 hubs.fill_table(view, formula, tools.table, hub_count)
-            changed = changes_at(changes, node)
             _score_row(view, formula, board, tools, node, hub_count, changed)
     hubs.empty_table(view, tools.table)
 
@@ -160,8 +163,7 @@ def _take_own_pairs(
         other = view.slots.neighbour[slot]
         if view.slots.frame[slot] < view.excluded_from:
             key, common = _read(formula, tools, hub_count, other)
-            if formula.own:
-                key = formula.values[slot] + (key if key > -math.inf else 0.0)
+            key = with_own_value(formula, key, slot)
             count = pile_up(tools.pile, count, key, other, 2 * common + 1, key > -math.inf)
             if offers and may_want(board, other, key, node):
                 offer(board, view.ranks, other, key, node, 2 * common + 1)

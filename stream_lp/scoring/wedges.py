@@ -59,10 +59,21 @@ class Row(NamedTuple):
 
 
 @subroutine
+def is_touched(row: Row, node: int) -> bool:
+    return bool(row.sum_bits[node] != _UNTOUCHED_BITS)
+
+
+@subroutine
+def near_value(formula: Formula, slot: int) -> float:
+    """What a wedge adds besides the value of its far pair. Never a negative zero."""
+    return float(formula.values[slot] - 2 * formula.origin + 0.0)
+
+
+@subroutine
 def read(formula: Formula, row: Row, node: int) -> tuple[float, int, bool]:
     """A node's sum, its common neighbours if they are counted, and whether it has any."""
     common = row.common[node] if formula.times_common else 0
-    return row.sums[node], common, row.sum_bits[node] != _UNTOUCHED_BITS
+    return row.sums[node], common, is_touched(row, node)
 
 
 @subroutine
@@ -114,8 +125,7 @@ def add_wedges(view: View, formula: Formula, row: Row, slot: int) -> None:
     """Add the wedges through the neighbour in `slot`."""
     middle = view.nodes[view.slots.neighbour[slot]]
     first, last = unsigned(middle.start), unsigned(middle.start + middle.degree)
-    # Adding zero keeps a negative zero out.
-    near = formula.values[slot] - 2 * formula.origin + 0.0
+    near = near_value(formula, slot)
     if formula.times_common:
         for far in range(first, last):
             row.sums[view.slots.neighbour[far]] += near + formula.values[far]
@@ -147,7 +157,7 @@ def block_clearing(formula: Formula, row: Row, first: int, bar: float) -> np.uin
             bits |= np.uint64(clears) << offset
     else:
         for offset in range(unsigned(BLOCK)):
-            has_wedges = row.sum_bits[first + offset] != _UNTOUCHED_BITS
+            has_wedges = is_touched(row, first + offset)
             clears = (formula.gain * row.sums[first + offset] >= bar) & has_wedges
             bits |= np.uint64(clears) << offset
     return bits

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from stream_lp import LinkPredictor
-from stream_lp.graph import waiting
 from stream_lp.synthetic import generate
 from tests.engine.oracle import Oracle, rank
 from tests.engine.streams import FRAME_MS, all_lists, from_nothing, ingest, predictor_for
@@ -86,22 +85,23 @@ def test_threads_and_backlogs_change_no_bit(settings, monkeypatch):
     while end := steady.next_event_frame_end():
         steady.close(end)
 
-    monkeypatch.setattr(waiting, "PART_EVENTS", 10_000)
+    monkeypatch.setattr("stream_lp.predictor._PART_EVENTS", 2000)
     at_once = LinkPredictor("1d", threads=1, **settings)
     at_once.add(feed.batch()[np.random.default_rng(0).permutation(len(feed.ts))])
     assert at_once.flush().events == len(feed.ts)
     assert all_lists(at_once) == all_lists(steady)
 
 
-@pytest.mark.parametrize("exclude", ["last-frame", "ever"])
-def test_small_frames_in_a_large_graph_equal_a_fresh_computation(exclude):
-    feed = generate(2000, 30_000, days=10, seed=1)
-    predictor = LinkPredictor("1h", exclude=exclude, horizon=200)
+@pytest.mark.parametrize("exclude", ["last-frame", "ever", "none"])
+@pytest.mark.parametrize(("horizon", "beta"), [(None, "log"), (700, "log"), (None, "exponential")])
+def test_small_frames_in_a_large_graph_equal_a_fresh_computation(exclude, horizon, beta):
+    feed = generate(1000, 30_000, days=10, seed=1)
+    predictor = LinkPredictor("10m", exclude=exclude, horizon=horizon, beta=beta, top_k=5)
     predictor.add(feed.batch())
     predictor.close(int(feed.ts[22_000]))
-    for _ in range(6):
-        for _ in range(8):
-            predictor.close(predictor.next_event_frame_end())
+    for _ in range(8):
+        for frames in range(1, 6):
+            predictor.close(predictor.as_of_ms + frames * 600_000)
         assert all_lists(predictor) == from_nothing(predictor)
 
 
