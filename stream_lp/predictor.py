@@ -243,6 +243,7 @@ class LinkPredictor:
     ) -> Self:
         """The predictor that gave a `state`, given the same `STATE_SETTINGS`.
 
+        A shorter `horizon` is fine too, and drops the pairs that are past it at once.
         Raises `DamagedSnapshotError` if no predictor could have given it.
         """
         predictor = cls.from_settings(settings, time_unit)

@@ -120,6 +120,12 @@ def restore(
     oldest_open = frames.closed + 1 - frames.numbering if frames.sealed else first
     _check(_within(events.frame, oldest_open, last + 1), "waiting events")
 
+    # The horizon may be shorter than the one that the state was saved under.
+    linked = pairs.frame > max(frames.closed - graph.horizon, 0)
+    if graph.keeps_expired:
+        pairs = pairs._replace(frame=pairs.frame * linked)
+    elif not linked.all():
+        pairs = _Pairs._make(column[linked] for column in pairs)
     graph.adopt(_adjacency_of(pairs, node_count), frames.closed)
     waiting.add(events)
     return frames

@@ -44,7 +44,7 @@ class Graph:
         self.node_limit = self.degree_limit = 0
         self.oldest_time = math.inf
         self.newest_time = -math.inf
-        self._horizon = settings.horizon or _NO_HORIZON
+        self.horizon = settings.horizon or _NO_HORIZON
         self.keeps_expired = settings.exclude == "ever"
         self._time_sum = 0
         # A node that has the oldest time, and one that has the newest.
@@ -85,7 +85,7 @@ class Graph:
                 np.ldexp(totals, -min(halvings, 2000), out=totals)
 
         changes, contacts = self._plan(events, numbering, through)
-        frames = closing.Closing(self.frame, through, self._horizon, self.keeps_expired)
+        frames = closing.Closing(self.frame, through, self.horizon, self.keeps_expired)
         shared = np.array([adjacency.end, 0])
         threads = threads_for(
             len(contacts) + len(changes.pairs) // 8, _CONTACTS_PER_THREAD, self.threads
@@ -152,10 +152,10 @@ class Graph:
 
     def _due(self, through: int) -> Nodes:
         """The nodes that change even without an event: a pair of theirs stops or expires."""
-        if through <= self._horizon:
+        if through <= self.horizon:
             return self._active
         nodes = self.adjacency.nodes
-        expiring = (nodes["oldest_frame"] <= through - self._horizon) & (nodes["degree"] > 0)
+        expiring = (nodes["oldest_frame"] <= through - self.horizon) & (nodes["degree"] > 0)
         return np.concatenate([self._active, np.flatnonzero(expiring).astype(np.uint32)])
 
     def _track_extremes(self, oldest_visited: int, newest_visited: int, degree: int) -> None:

@@ -171,6 +171,15 @@ def test_a_copy_goes_on_by_itself():
     assert all_lists(original) == all_lists(after(*events[:2]))
 
 
+@pytest.mark.parametrize("exclude", ["last-frame", "ever"])
+def test_a_saved_state_takes_on_a_shorter_horizon(exclude):
+    events = [("a", "b", 1), ("a", "x", 11), ("b", "x", 21), ("x", "y", 21)]
+    bounded, saved = after(*events, exclude=exclude, horizon=2), after(*events, exclude=exclude)
+    shortened = LinkPredictor.from_state(bounded.settings, saved.state())
+    assert (saved.pair_count, shortened.pair_count) == (4, 3)
+    assert all_lists(shortened) == all_lists(bounded)
+
+
 def test_a_bad_value_takes_none_of_its_batch():
     predictor = LinkPredictor("10s")
     with pytest.raises(InputError, match=r"ts\[1\] is 'soon'"):
