@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import click
 
+from benchmarks.harness import in_own_process
 from benchmarks.workloads import OTHER_WORKLOADS, WORKLOADS
 from tests.datasets import DATA
 
@@ -22,14 +23,14 @@ def main(parts: tuple[str, ...], quick: bool, runs: int | None) -> None:
     if not DATA.is_dir():
         raise click.ClickException(f"no real data at {DATA}; set STREAM_LP_DATA to its folder")
     # Imported here, since every process that a part spawns imports this module again.
-    from benchmarks import closing, commands, kafka_backlog, kafka_frames, libraries, scale
+    from benchmarks import closing, commands, kafka_backlog, kafka_frames, libraries, scale, snapshots
 
     count = runs or (1 if quick else 3)
     workloads, others = (
         (WORKLOADS[:3], OTHER_WORKLOADS[:1]) if quick else (WORKLOADS, OTHER_WORKLOADS)
     )
     shrink = 20 if quick else 1
-    steps: dict[str, list[Callable[[], None]]] = {
+    steps: dict[str, list[Callable[[], object]]] = {
         "closing": [lambda: closing.against_the_peer("the main workloads", workloads, count)],
         "settings": [lambda: closing.other_settings(workloads, count)],
         "others": [lambda: closing.against_the_peer("workloads not tuned on", others, count)],
@@ -38,6 +39,7 @@ def main(parts: tuple[str, ...], quick: bool, runs: int | None) -> None:
         "scale": [
             lambda: scale.large_graphs(2_000_000 // shrink),
             lambda: scale.stars(200_000 // shrink),
+            lambda: in_own_process(snapshots.snapshot_pause, 11_000_000 // shrink),
         ],
         "kafka": [lambda: kafka_frames.through_kafka(workloads[:1] if quick else workloads, count)],
         "backlog": [lambda: kafka_backlog.catching_up(5_000_000 // shrink, count)],

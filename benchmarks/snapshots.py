@@ -36,7 +36,3 @@ def snapshot_pause(events: int = 11_000_000, runs: int = 3) -> None:
                 loop.snapshots.wait()
                 megabytes = store.newest.stat().st_size / 1e6
                 table.add(predictor.pair_count, megabytes, held, time.perf_counter() - began)
-
-
-if __name__ == "__main__":
-    snapshot_pause()

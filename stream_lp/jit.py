@@ -7,14 +7,13 @@ counting, which would cost more than the work in an inner loop, and run without 
 import hashlib
 import logging
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.caching import FunctionCache, IndexDataCacheFile, NullCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -29,9 +28,10 @@ signed = cast(Callable[[Any], int], np.int64)
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, on first use, and cache it on disk."""
     dispatcher = numba.njit(**_OPTIONS)(function)
-    # With no writable folder at all, each process compiles for itself.
-    with suppress(RuntimeError):
+    try:
         dispatcher._cache = _KernelCache(function)
+    except RuntimeError:
+        dispatcher._cache = _NoWritableFolder()
     return cast(Function, dispatcher)
 
 
@@ -62,8 +62,13 @@ class _KernelCache(FunctionCache):  # type: ignore[misc]
         # The base class first imports all that compiling would need, which takes 0.1 s.
         compiled = self._load_overload(signature, context)
         if compiled is None:
-            _announce_compiling()
+            _announce_compiling("This happens once.")
         return compiled
+
+
+class _NoWritableFolder(NullCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> None:
+        _announce_compiling("To keep them, set NUMBA_CACHE_DIR to a folder that can be written.")
 
 
 @cache
@@ -75,8 +80,7 @@ def _kernel_sources_digest() -> str:
 
 
 @cache
-def _announce_compiling() -> None:
+def _announce_compiling(outlook: str) -> None:
     # A warning, so that it shows even where logging is not set up.
-    logging.getLogger("stream_lp").warning(
-        "Compiling kernels for this machine. This happens once, and takes about ten seconds."
-    )
+    log = logging.getLogger("stream_lp")
+    log.warning("Compiling kernels for this machine, in about ten seconds. %s", outlook)

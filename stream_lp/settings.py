@@ -116,6 +116,12 @@ class ModelSettings:
         require(usable, "scorer", named, f"one or more of {', '.join(known)}")
         object.__setattr__(self, "scorers", tuple(dict.fromkeys(named)))
 
+        if isinstance(self.top_k, int) and self.top_k > MAX_TOP_K:
+            raise SettingsError(
+                f"top_k is {self.top_k}, but must be at most {MAX_TOP_K}, and for `run` less: with "
+                f"short ids a list's size could reach {50 * self.top_k:,} bytes, and Kafka's limit "
+                "on a record is about a million by default"
+            )
         self._require_number("top_k", int, 1, MAX_TOP_K)
         if self.horizon is not None:
             self._require_number("horizon", int, 1, MAX_HORIZON)
