@@ -1,6 +1,5 @@
 """A generated feed through the real service, and what a subscriber sees of it day by day."""
 
-import time
 from collections.abc import Generator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -27,8 +26,6 @@ from stream_lp.synthetic import START_MS, generate
 
 USERS, MESSAGES, DAYS = 2000, 30_000, 28
 MODEL = ModelSettings(window="1d", exclude="ever")
-
-_PATIENCE_SECONDS = 120  # the first frame may have to wait for the kernels to compile
 
 Link = frozenset[str]
 
@@ -58,7 +55,7 @@ def play(events: EventBatch, days: int = DAYS) -> Generator[Day, None, None]:
         topics = OutputNames(settings.output)
         cluster.create_topic(settings.input, 1)
         with (
-            running(Service(cluster, MODEL, settings)),
+            running(Service(cluster, MODEL, settings)) as service,
             cluster.writer() as writer,
             cluster.reader() as frames,
         ):
@@ -80,7 +77,7 @@ def play(events: EventBatch, days: int = DAYS) -> Generator[Day, None, None]:
                     scorer: [link for link in new_links if _suggested(link, lists[scorer])]
                     for scorer in lists
                 }
-                frame = _next_frame(frames)
+                frame = _next_frame(frames, service)
                 for scorer in lists:
                     changes = _changes(cluster, topics.lists(scorer), frame, read)
                     merged = lists[scorer] | changes
@@ -93,11 +90,10 @@ def _suggested(link: Link, lists: dict[str, NodeList]) -> bool:
     return any(candidate.node in link for candidate in candidates)
 
 
-def _next_frame(frames: Reader) -> FrameRecord:
-    give_up = time.monotonic() + _PATIENCE_SECONDS
+def _next_frame(frames: Reader, service: Service) -> FrameRecord:
     while not (arrived := frames.poll(0.1)):
-        if time.monotonic() > give_up:
-            raise StreamLPError(f"the service published no frame in {_PATIENCE_SECONDS} s")
+        if service.stopping:
+            raise StreamLPError("the service has stopped")
     return msgspec.json.decode(arrived[-1].values[-1] or b"", type=FrameRecord)
 
 

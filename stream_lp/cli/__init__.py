@@ -2,6 +2,8 @@
 
 import atexit
 import gc
+import signal
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -13,7 +15,7 @@ from stream_lp.errors import SettingsError, StreamLPError
 #: Each is the function of that name in the module of that name, in the order of `--help`.
 COMMANDS = ["demo", "replay", "run", "feed", "watch"]
 
-_INTERRUPTED = 130
+_INTERRUPTED, _TERMINATED = 130, 143
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
@@ -28,6 +30,8 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        # Unwind as after Ctrl-C, so that no draft or temporary folder is left behind.
+        before = signal.signal(signal.SIGTERM, lambda *_: sys.exit(_TERMINATED))
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
@@ -37,6 +41,8 @@ class _Commands(click.Group):
         except (StreamLPError, OSError) as error:
             failure = _BadSetting if isinstance(error, SettingsError) else click.ClickException
             raise failure(str(error)) from None
+        finally:
+            signal.signal(signal.SIGTERM, before)
 
 
 class _BadSetting(click.ClickException):

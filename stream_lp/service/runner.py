@@ -74,6 +74,10 @@ class Service:
                 gc.collect()  # The error's traceback holds the old state, and two may not fit.
                 time.sleep(_RETRY_SECONDS)
 
+    @property
+    def stopping(self) -> bool:
+        return self._stopping.is_set()
+
     def stop(self) -> None:
         """Ask `run`, from any thread, to save the state and return."""
         self._stopping.set()
@@ -115,9 +119,13 @@ class Service:
 
 @contextmanager
 def running(service: Service) -> Iterator[Service]:
-    """Run a service on a thread of its own, from when it is ready until the block ends."""
+    """Run a service on a thread of its own, from when it is ready until the block ends.
+
+    If it fails, it is `stopping` from then on, and the block's end raises its error.
+    """
     with ThreadPoolExecutor(1, "service") as thread:
         run = thread.submit(service.run)
+        run.add_done_callback(lambda _: service.stop())
         try:
             while service.monitor.why_not_ready() and not run.done():
                 wait([run], 0.005)

@@ -4,7 +4,9 @@ from rich.console import Console
 
 from stream_lp import LinkPredictor, demo
 from stream_lp.cli import demo_screen, views
+from stream_lp.errors import StateError
 from stream_lp.events.duration import DAY_MS
+from stream_lp.service.publisher import Publisher
 from stream_lp.synthetic import START_MS
 from tests.cli.invoking import invoke
 
@@ -31,6 +33,15 @@ def test_it_ends_by_itself_without_a_terminal():
     assert (result.exit_code, "\x1b" in result.output) == (0, False)
     assert result.stdout.count("new links, foreseen") == demo.DAYS
     assert "Day 28 of 28" in result.stdout
+
+
+def test_a_service_that_fails_ends_it_with_the_cause(monkeypatch):
+    def fail(*_):
+        raise StateError("the real cause")
+
+    monkeypatch.setattr(Publisher, "publish", fail)
+    result = invoke("demo")
+    assert (result.exit_code, result.stderr.splitlines()[-1]) == (1, "Error: the real cause")
 
 
 def test_a_terminal_gets_a_picture_that_fits(monkeypatch):

@@ -71,6 +71,19 @@ def test_out_is_replaced_only_by_a_whole_result(tmp_path):
     assert out.stat().st_mode & 0o777 == 0o600
 
 
+def test_sigterm_leaves_no_draft_of_out(tmp_path):
+    arguments = [*PROGRAM, "replay", "-", "--window", "1d", "--out", tmp_path / "lists.jsonl"]
+    with subprocess.Popen(arguments, stdin=subprocess.PIPE) as process:
+        # More than a pipe holds, so the command is reading once this is written.
+        process.stdin.write(TRIANGLE.encode() * 50_000)
+        process.stdin.flush()
+        assert list(tmp_path.iterdir())
+        process.terminate()
+        process.stdin.close()
+        assert process.wait(60) == 143
+    assert not list(tmp_path.iterdir())
+
+
 def test_out_may_not_be_the_input(file, tmp_path):
     before, link = file.read_bytes(), tmp_path / "link"
     link.symlink_to(file)
