@@ -4,6 +4,7 @@ Each record is parsed alone, so its outcome never depends on the others in its b
 over good records all run inside `map`; only a bad record is looked at in Python.
 """
 
+import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -31,6 +32,8 @@ _FIELDS_SHOWN = 20
 _TOO_DEEP = f"nested too deeply; the limit is {MAX_NESTING} levels"
 _UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 _NOT_A_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[^\[\]{}"]++', re.DOTALL)
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +65,7 @@ class RecordDecoder:
         record_type, attributes = _record_type(dict(zip(_ROLES, self._paths, strict=True)))
         self._parse: Callable[[bytes], Any] = msgspec.json.Decoder(record_type).decode
         self._getters = [attrgetter(attributes[role]) for role in _ROLES]
+        self._told_of_stamps = False
 
     def decode(
         self, values: Sequence[bytes | None], record_times: Sequence[int] | None = None
@@ -76,13 +80,18 @@ class RecordDecoder:
 
         src, dst, ts = (list(map(getter, records)) for getter in self._getters)
         fields, unit = self._settings.fields, self._settings.time_unit
+        untimed = -1
         if all(ts):  # UNSET is falsy, so every record has a time
             millis = try_millis(ts, unit)
         else:
             timed = bytes(map(is_not, ts, repeat(msgspec.UNSET)))
-            millis = _stamps(record_times, positions)
+            millis, untimed = _stamps(record_times, positions), timed.find(0)
             millis[np.frombuffer(timed, np.bool_)] = try_millis(list(compress(ts, timed)), unit)
         events, unusable = sift([src, dst, ts], fields, millis)
+        if untimed >= 0 and untimed not in unusable and not self._told_of_stamps:
+            self._told_of_stamps = True  # The time may be there, under another name.
+            cause = self._explain(values[positions[untimed]], "no time")
+            log.warning("taking Kafka's timestamp where a record has %s", cause)
         if unusable:
             for row, reason in unusable.items():
                 position = int(positions[row])

@@ -103,3 +103,13 @@ def test_fields_that_cannot_work_are_refused(field):
 def test_mutated_records_agree_with_the_json_module():
     outcomes = fuzzer.fuzz(seed=0, batches=150)
     assert min(outcomes["accepted"], outcomes["rejected"]) > 1000
+
+
+def test_a_time_under_another_name_is_pointed_out_once(caplog):
+    decoder = RecordDecoder(InputSettings())
+    decoder.decode([GOOD, b'{"src": "", "dst": "b"}'], [1, 2])
+    assert not caplog.messages
+    for _ in range(2):
+        decoder.decode([None, GOOD, b'{"src": "a", "dst": "b", "time": 5}'], [1, 2, 3])
+    (warning,) = caplog.messages
+    assert "no field 'ts' among 'src', 'dst', 'time'; set ts_field" in warning
