@@ -210,8 +210,10 @@ class Cluster(Closeable):
         if found := self.describe([name]).get(name):
             return found
         close = get_close_matches(name, self.topic_names(), n=1)
-        hint = f"did you mean {close[0]!r}?" if close else "create it, or check its name"
-        raise MissingTopicError(f"topic {name!r} does not exist; {hint}")
+        hint = f": did you mean {close[0]!r}?" if close else ""
+        raise MissingTopicError(
+            f"topic {name!r} does not exist; create it, or check its name{hint}"
+        )
 
     def read(self, start: Offsets, stop: Offsets, *, committed: bool = True) -> Iterator[Records]:
         """All records from `start` up to `stop`, with their keys and timestamps."""

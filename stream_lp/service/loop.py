@@ -86,6 +86,8 @@ class Loop:
         if self._online and self._opening.has_events:
             with suppress(OutageError):
                 self.publisher.report_progress(now=True)
+        if waiting := self.state.predictor.waiting + self.intake.unjudged:
+            log.info("%s event(s) are in no list yet: their frame is still open", f"{waiting:,}")
         self.save()
 
     def save(self) -> None:

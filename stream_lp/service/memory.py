@@ -34,8 +34,8 @@ class MemoryGuard:
             raise MemoryLimitError(
                 f"stopped with {used / 1e6:,.0f} MB in use, which is near the memory limit of "
                 f"{self.limit / 1e6:,.0f} MB. Nothing is lost. Give it more memory and a higher "
-                "memory_limit, or set a horizon, so that old pairs are forgotten, and rebuild "
-                "with an empty state folder"
+                "memory_limit, or restart with a horizon, or a shorter one, so that old pairs "
+                "are forgotten"
             )
 
 

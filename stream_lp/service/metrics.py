@@ -56,7 +56,7 @@ class Monitor(Collector):
         self.obstacle: str | None = "starting"
         self._clock = clock or Clock()
         self._asked_at = math.inf
-        self._log_at = self._clock.now() + _LOG_SECONDS
+        self._log_at = math.inf
 
         def counter(name: str, text: str, *labels: str) -> Counter:
             return Counter(_PREFIX + name, text, labels, registry=registry)
@@ -113,6 +113,7 @@ class Monitor(Collector):
     def recovering(self, step: str, share_done: float) -> None:
         self.obstacle = f"{step}: {share_done:.0%}"
         self._restored.set(share_done)
+        self._log_at = min(self._log_at, self._clock.now() + _LOG_SECONDS)
         if self._clock.now() >= self._log_at:
             self._log_at = self._clock.now() + _LOG_SECONDS
             log.info("%s", self.obstacle)
@@ -120,6 +121,7 @@ class Monitor(Collector):
     def recovered(self) -> None:
         self._recoveries.inc()
         self._restored.set(1)
+        self._log_at = math.inf
 
     def published(self, record: FrameRecord) -> None:
         self._frames.inc()

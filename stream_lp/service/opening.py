@@ -45,7 +45,7 @@ class Opening:
         if len(bad) < MAX_BAD_START and (not self._is_over(ending) or self._source.backlog):
             return False
         raise InputError(
-            f"none of the first {len(bad):,} records of {bad[0].topic!r} is an event. At offset "
+            f"{bad[0].topic!r} holds no event in the {len(bad):,} record(s) read. At offset "
             f"{bad[0].offset} of partition {bad[0].partition}: {bad[0].reason}. Nothing was "
             "consumed, so the next start reads them again"
         )

@@ -88,6 +88,7 @@ class Recovery:
         self.intake = Intake(self.state, config.fields, config.clock)
         if saved:
             log.info("loaded the snapshot of frame %d", saved.predictor.frame)
+            self._audit, self.as_saved = saved.trimmed, not saved.trimmed
             if config.service.history and not saved.history:
                 raise StateError(
                     f"the state in {config.service.state_dir} did not start from a history file, "

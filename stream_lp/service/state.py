@@ -46,6 +46,8 @@ class State:
     rejections: Rejections
     bookmark: Bookmark
     history: History | None = None
+    #: Whether loading took pairs out of the snapshot's graph, under a shorter horizon.
+    trimmed: bool = False
 
     @classmethod
     def new(
@@ -91,7 +93,7 @@ class State:
         _require_same(model, config)
         fingerprints = arrays.pop(_FINGERPRINTS, None)
         state = cls.new(config, header.progress, LinkPredictor.from_state(config.model, arrays))
-        state.bookmark = header.bookmark
+        state.bookmark, state.trimmed = header.bookmark, model.horizon != config.model.horizon
         state.watermarks.late_into = header.late_into
         for partition, times in header.latest_times.items():
             state.watermarks.front.observe(partition, np.array(times, np.int64), config.clock.now())
@@ -103,6 +105,8 @@ class State:
 def _require_same(saved: ModelSettings, config: Configuration) -> None:
     for name in STATE_SETTINGS:
         then, now = getattr(saved, name), getattr(config.model, name)
+        if name == "horizon" and now is not None and (then is None or now < then):
+            continue
         if Window(then) != Window(now) if name == "window" else then != now:
             also = " and another output prefix" if name == "window" else ""
             raise StateError(

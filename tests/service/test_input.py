@@ -57,7 +57,7 @@ def test_a_start_at_which_every_record_is_bad_stops_with_nothing_consumed(make_r
     events = parse("a-b@1, b-c@2, c-d@11")
     rig.send_raw([json.dumps({"from": a, "dst": b, "ts": ts}).encode() for a, b, ts in events])
     rig.start()
-    with pytest.raises(InputError, match=r"first 3 records.*'from', 'dst', 'ts'.*src_field"):
+    with pytest.raises(InputError, match=r"the 3 record.*'from', 'dst', 'ts'.*src_field"):
         rig.wait(IDLE)
     assert rig.rejected() == []
     assert rig.cluster.group_offsets(f"stream-lp.{rig.output}", [rig.partition()]) == {}
@@ -70,7 +70,7 @@ def test_a_long_bad_start_stops_early(memory_rig, monkeypatch):
     rig = memory_rig()
     rig.cluster.poll_limit = 50
     rig.send_raw([b"{}"] * 1000)
-    with pytest.raises(InputError, match="first 100 records"):
+    with pytest.raises(InputError, match="the 100 record"):
         rig.catch_up()
 
 
@@ -95,8 +95,8 @@ def test_ids_come_back_exactly(make_rig):
     assert {node for scorer, node in lists if scorer == "lcf"} == texts
 
 
-def test_self_loops_and_repeats_change_no_list(memory_rig):
-    rig = memory_rig()
+def test_self_loops_and_repeats_change_no_list(make_rig):
+    rig = make_rig()
     rig.send("a-c@1, a-c@1, b-c@2, b-c@2, c-c@3, c-c@3, x-y@11, x-y@11")
     rig.catch_up()
     assert rig.lists() == engine_lists("a-c@1, b-c@2", 10)

@@ -1,5 +1,6 @@
 """Metrics, health, and staying within memory."""
 
+import logging
 import re
 import urllib.error
 import urllib.request
@@ -10,11 +11,10 @@ import pytest
 from stream_lp.errors import SettingsError
 from stream_lp.service import memory
 from stream_lp.service.http import serving
-from stream_lp.service.intake import Intake
 from stream_lp.service.memory import MemoryGuard, MemoryLimitError
 from stream_lp.service.metrics import Monitor
 from stream_lp.service.settings import ServiceSettings
-from tests.service.rig import engine_lists, steady
+from tests.service.rig import FakeClock, engine_lists, steady
 
 MANUAL = Path(__file__).parents[2] / "docs" / "service.md"
 
@@ -33,29 +33,50 @@ def series(rig):
     return {(s.name, *s.labels.items()) for family in families for s in family.samples}
 
 
-def test_a_long_restore_is_alive_at_once_and_shows_its_progress(memory_rig, monkeypatch):
-    rig = memory_rig()
-    rig.send(steady(0, 100))
-    rig.catch_up(state_dir=rig.settings["state_dir"] / "lost")
-    rig.cluster.poll_limit = 100
-    answers, take = [], Intake.take
-
-    def take_and_ask(intake, records):
-        take(intake, records)
-        progress = rig.metric("restore_progress_ratio")
-        answers.append((get(port, "/healthz")[0], *get(port, "/readyz"), progress))
-
+def test_a_long_restore_is_alive_at_once_and_shows_its_progress(make_rig, monkeypatch):
+    rig = make_rig()
+    for start in range(0, 100, 25):
+        rig.send(steady(start, start + 25))
+        rig.catch_up(state_dir=rig.settings["state_dir"] / "lost")
     service = rig.make()
+    answers, report = {}, service.monitor.recovering
+
+    def report_and_ask(*step):
+        report(*step)
+        status, text = get(port, "/readyz")
+        assert (get(port, "/healthz")[0], status) == (200, 503)
+        answers[rig.metric("restore_progress_ratio")] = text
+
     monkeypatch.setattr(rig, "make", lambda: service)
-    monkeypatch.setattr(Intake, "take", take_and_ask)
+    monkeypatch.setattr(service.monitor, "recovering", report_and_ask)
     with serving("127.0.0.1", 0, service.monitor) as port:
         rig.start()
         assert get(port, "/readyz") == (200, "ready\n")
         assert "stream_lp_frame 9.0" in get(port, "/metrics")[1]
         assert get(port, "/other")[0] == 404
-    assert answers[1:] == [
-        (200, 503, f"reading the input again: {share:.0%}\n", share) for share in (0.25, 0.5, 0.75)
-    ]
+    for share in (0.25, 0.5, 0.75):
+        assert answers[share] == f"reading the input again: {share:.0%}\n"
+
+
+def test_only_a_recovery_that_takes_long_logs_its_progress(caplog):
+    caplog.set_level(logging.INFO)
+    clock = FakeClock()
+    monitor = Monitor([], clock=clock)
+    for _ in range(2):
+        clock.seconds += 60
+        monitor.recovering("loading", 0)
+        clock.seconds += 6
+        monitor.recovering("loading", 0.5)
+        monitor.recovered()
+    assert caplog.messages == ["loading: 50%"] * 2
+
+
+def test_a_run_that_ends_says_how_many_events_are_in_no_list(memory_rig, caplog):
+    caplog.set_level(logging.INFO)
+    rig = memory_rig()
+    rig.send("a-b@1, b-c@2")
+    rig.catch_up()
+    assert "2 event(s) are in no list yet" in caplog.text
 
 
 def test_a_broker_that_does_not_answer_makes_it_unready(memory_rig):
@@ -82,9 +103,9 @@ def test_the_number_of_series_does_not_grow_with_the_graph(memory_rig):
     rig.send(steady(0, 12))
     rig.wait(1)
     few = series(rig)
-    rig.send([(f"a{node}", f"b{node}", 15) for node in range(50_000)] + [("x", "y", 21)])
+    rig.send([(f"a{node}", f"b{node}", 15) for node in range(500_000)] + [("x", "y", 21)])
     rig.wait(1)
-    assert rig.metric("graph_nodes") > 100_000
+    assert rig.metric("graph_nodes") > 1_000_000
     assert series(rig) == few
 
 
@@ -113,8 +134,8 @@ def test_the_manual_lists_every_metric(memory_rig):
     assert table == rows, "the table should be:\n" + "\n".join(rows)
 
 
-def test_under_a_horizon_snapshots_and_live_keys_level_off(memory_rig):
-    rig = memory_rig(horizon=3)
+def test_under_a_horizon_snapshots_and_live_keys_level_off(make_rig):
+    rig = make_rig(horizon=3)
     sizes, keys = [], []
     for horizon in range(10):
         for frame in range(3 * horizon, 3 * horizon + 3):
@@ -143,6 +164,9 @@ def test_near_the_memory_limit_it_saves_and_names_the_horizon(memory_rig, monkey
     rig.cluster.delete_before(rig.partition(), 100)
     assert rig.start().accounts() == (100, 100)
     assert rig.lists() == engine_lists(steady(0, 25), 20)
+    rig.send("a-b@26, b-c@31, c-d@32, x-y@41")
+    rig.catch_up(horizon=1)
+    assert rig.lists() == engine_lists("b-c@31, c-d@32", 40)
 
 
 def test_the_default_limit_is_the_control_groups(tmp_path, monkeypatch):

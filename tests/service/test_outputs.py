@@ -46,7 +46,7 @@ def test_a_frames_topic_that_forgets_is_named(memory_rig, caplog):
 
 def test_the_input_must_exist_and_be_no_output(memory_rig):
     rig = memory_rig()
-    with pytest.raises(MissingTopicError, match=f"did you mean '{rig.input}'"):
+    with pytest.raises(MissingTopicError, match=f"create it.*did you mean '{rig.input}'"):
         rig.start(input=f"{rig.input}x")
     assert rig.cluster.topic_names() == [rig.input]
     rig.cluster.create_topic("p.event")

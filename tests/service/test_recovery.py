@@ -310,18 +310,52 @@ def test_a_timed_out_transaction_is_not_taken_for_a_rival(memory_rig):
         rig.read_all()
 
 
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
+def test_a_restart_with_another_window_or_reward_is_refused(make_rig):
+    rig = with_one_frame(make_rig(horizon=5))
+    for change, message in [
         ({"window": "1m"}, "has window=10s, but the setting is window=1m; restore the setting"),
         ({"regressive": -1}, "has regressive=-0.5, but the setting is regressive=-1.0; restore"),
-    ],
-)
-def test_a_restart_with_another_window_or_reward_is_refused(memory_rig, change, message):
-    rig = with_one_frame(memory_rig())
-    with pytest.raises(StateError, match=message):
-        rig.start(**change)
+        ({"horizon": 6}, "has horizon=5, but the setting is horizon=6"),
+        ({"horizon": None}, "has horizon=5, but the setting is horizon=None"),
+    ]:
+        with pytest.raises(StateError, match=message):
+            rig.start(**change)
     rig.start(window="10000ms")
+
+
+@pytest.mark.parametrize("before", [None, 5])
+def test_a_shorter_horizon_is_taken_on_and_saved_with_the_old_input_gone(memory_rig, before):
+    rig = memory_rig(horizon=before)
+    events = "a-b@1, b-c@2, x-y@11, y-z@12, p-q@21"
+    rig.send(events)
+    rig.catch_up()
+    size = rig.metric("snapshot_bytes")
+    rig.cluster.delete_before(rig.partition(), 5)
+
+    rig.start(horizon=1).wait(1)
+    assert rig.lists() == engine_lists(events, 20, horizon=1)
+    eventually(lambda: 0 < rig.metric("snapshot_bytes") < size)
+    rig.send("q-r@22, x-y@31")
+    rig.catch_up(horizon=1)
+    assert rig.numbers() == [2, 3]
+    assert rig.lists() == engine_lists(events, "q-r@22", 30, horizon=1)
+
+
+def test_a_fallback_from_before_a_shorter_horizon_leaves_no_list_wrong(memory_rig):
+    rig = memory_rig(exclude="none", beta="constant", horizon=2)
+    # a-b comes back after a gap. It keeps its total only if the horizon begins after that.
+    steps = "a-b@1, a-b@11, a-b@21, x-y@31", "a-b@51, a-c@41, a-c@52, x-y@61", "x-y@71"
+    rig.send(steps[0])
+    rig.catch_up(horizon=None)
+    oldest = shutil.copytree(rig.settings["state_dir"], rig.settings["state_dir"].with_name("old"))
+    rig.send(sorted(parse(steps[1]), key=lambda event: event[2]))
+    rig.catch_up(horizon=None)
+    rig.send(steps[2])
+    rig.catch_up()
+    assert rig.lists()["event", "a"] == ["b", "c"]
+    rig.catch_up(state_dir=oldest)
+    assert rig.lists()["event", "a"] == ["c", "b"]
+    assert rig.lists() == engine_lists(*steps, 70, exclude="none", beta="constant", horizon=2)
 
 
 def test_a_restart_with_other_list_settings_brings_the_topics_into_line(memory_rig):
