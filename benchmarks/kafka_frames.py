@@ -143,16 +143,16 @@ def _measure(address: str, folder: Path, workload: Workload, runs: int) -> list[
     return np.median(results, axis=0).tolist()
 
 
-def _warm_up(address: str) -> None:
+def _warm_up(address: str, client: str) -> None:
     """Give the broker's JIT the work that a broker in service has behind it."""
     lists = [b"%d" % 7**n for n in range(600, 650)]
     with (
-        connect(KafkaSettings(bootstrap_servers=address)) as cluster,
+        connect(KafkaSettings(bootstrap_servers=address, kafka_client=client)) as cluster,
         cluster.transactional_writer("warm-up") as writer,
         cluster.reader() as reader,
     ):
         cluster.create_topic("warm-up.lists", 1, {"cleanup.policy": "compact"})
-        reader.seek({cluster.create_topic("warm-up", 1).partitions[0]: 0})
+        reader.seek(cluster.end_offsets(cluster.create_topic("warm-up", 1).partitions))
         for _ in range(_WARM_UP_TRANSACTIONS):
             writer.send("warm-up.lists", lists, lists)
             writer.send("warm-up", [b"done"])
@@ -175,7 +175,8 @@ def through_kafka(workloads: tuple[Workload, ...], runs: int) -> None:
     )
     ratios = []
     with tempfile.TemporaryDirectory() as name, Broker(Path(name) / "broker") as broker:
-        _warm_up(broker.address)
+        for client in CLIENTS:
+            _warm_up(broker.address, client)
         for workload in workloads:
             lists, peer, default, confluent = _measure(broker.address, Path(name), workload, runs)
             ratios.append((peer / default, peer / confluent))
