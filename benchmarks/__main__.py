@@ -23,7 +23,15 @@ def main(parts: tuple[str, ...], quick: bool, runs: int | None) -> None:
     if not DATA.is_dir():
         raise click.ClickException(f"no real data at {DATA}; set STREAM_LP_DATA to its folder")
     # Imported here, since every process that a part spawns imports this module again.
-    from benchmarks import closing, commands, kafka_backlog, kafka_frames, libraries, scale, snapshots
+    from benchmarks import (
+        closing,
+        commands,
+        kafka_backlog,
+        kafka_frames,
+        libraries,
+        scale,
+        snapshots,
+    )
 
     count = runs or (1 if quick else 3)
     workloads, others = (

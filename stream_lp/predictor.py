@@ -288,8 +288,10 @@ class LinkPredictor:
             # A part takes working memory, but may also cost a pass over the whole graph.
             size = min(max(graph.pair_count, _PART_EVENTS), 16 * _PART_EVENTS)
             last = self._waiting.end_of_part(through, size)
-            events = self._waiting.take(last)
-            changes, kinds = graph.close(events, self._numbering, last + self._numbering)
+            changes, kinds = graph.close(
+                self._waiting.take(last), self._numbering, last + self._numbering
+            )
+            graph.adjacency.tidy()
             parts.append(kinds)
         return Kinds(*map(sum, zip(*parts, strict=True))), changes if len(parts) == 1 else None
 

@@ -61,8 +61,8 @@ class Adjacency:
             self._close_gaps(count)
 
     def tidy(self) -> None:
-        """Close the gaps if they may have grown to a fifth of the memory in use."""
-        if self.end > self._tidy_end + self._tidy_end // 4 + _SLOTS_NOT_WORTH_TIDYING:
+        """Close the gaps if they may have grown to a ninth of the memory in use."""
+        if self.end > self._tidy_end + self._tidy_end // 8 + _SLOTS_NOT_WORTH_TIDYING:
             self._close_gaps(0)
 
     def _close_gaps(self, free: int) -> None:

@@ -63,7 +63,7 @@ def _count(counts: Counts, node: int, visits: Records, visited: int, events: int
 def plan_visits(
     nodes: Records, events: Events, due: Nodes, counts: Counts, visits: Records
 ) -> tuple[int, int]:
-    """List the nodes that have an event or are `due`, and give each its ranges.
+    """List the nodes that have an event or are `due`, and give each its range of contacts.
 
     `counts` goes from zero to each node's first contact. Returns the number of visits, and a
     bound on both the changes and the free slots that they need.
@@ -86,7 +86,7 @@ def plan_visits(
     for index in range(visited):
         visit = visits[index]
         count, counts[visit.node] = signed(counts[visit.node]) >> 1, contacts
-        visit.first_contact, visit.last_contact, visit.first = contacts, contacts + count, bound
+        visit.first_contact, visit.last_contact = contacts, contacts + count
         contacts += count
         bound += room_for(nodes[visit.node].size + min(count, len(nodes)))
     return visited, bound

@@ -174,8 +174,12 @@ def close_frames(
     shared: Integers,
     offsets: Counts,
     tallies: Records,
+    changed: int,
 ) -> None:
-    """Make visits until none is left. `offsets` and the one tally are this thread's own."""
+    """Make visits until none is left.
+
+    `offsets`, the one tally, and the changes' places from `changed` on are this thread's own.
+    """
     visits, tally = changes.visits, tallies[0]
     while True:
         first = fetch_add(shared, NEXT_VISIT, _VISITS_AT_ONCE)
@@ -191,7 +195,9 @@ def close_frames(
                 slot = unsigned(segment.start + offsets[contact.partner])
                 slots.neighbour[slot] = contact.partner
                 _meet(slots, slot, contact, closing, rewards, tally)
+            visit.first = changed
             _conclude(slots, segment, visit, changes.pairs, closing, rewards, tally)
+            changed = visit.last
 
 
 @kernel

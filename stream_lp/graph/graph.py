@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_lp.arrays import Nodes, Records, grown
+from stream_lp.arrays import Nodes, grown
 from stream_lp.graph import closing
 from stream_lp.graph.adjacency import Adjacency
 from stream_lp.graph.changes import CHANGE, CONTACT, VISIT, Changes, file_contacts, plan_visits
@@ -76,46 +76,17 @@ class Graph:
 
         An event's frame number is its `frame` plus `numbering`.
         """
-        adjacency, nodes = self.adjacency, self.adjacency.nodes
-        rewards = self.rewards.at(through)
+        nodes, rewards = self.adjacency.nodes, self.rewards.at(through)
         halvings, self.rewards = rewards.halvings - self.rewards.halvings, rewards
         if halvings:
-            totals = adjacency.slots.total[: adjacency.end]
+            totals = self.adjacency.slots.total[: self.adjacency.end]
             with np.errstate(all="ignore"):  # Free slots hold anything.
                 np.ldexp(totals, -min(halvings, 2000), out=totals)
-
-        changes, contacts = self._plan(events, numbering, through)
-        frames = closing.Closing(self.frame, through, self.horizon, self.keeps_expired)
-        shared = np.array([adjacency.end, 0])
-        threads = threads_for(
-            len(contacts) + len(changes.pairs) // 8, _CONTACTS_PER_THREAD, self.threads
-        )
-        # Rows apart, so that threads do not share a cache line.
-        tallies = np.zeros((threads, 4), closing.TALLY)
-
-        def visit_some(thread: int) -> None:
-            offsets = self._offsets[thread] = grown(self._offsets[thread], len(nodes))
-            closing.close_frames(
-                nodes,
-                adjacency.slots,
-                contacts,
-                changes,
-                frames,
-                rewards,
-                shared,
-                offsets,
-                tallies[thread],
-            )
-
-        run_together(visit_some, threads)
-        adjacency.end = shared.item(closing.END)
-        adjacency.tidy()
+        changes, tallies = self._visit(events, numbering, through)
         if halvings:
-            closing.summarize_all(nodes, adjacency.slots, rewards)
+            closing.summarize_all(nodes, self.adjacency.slots, rewards)
 
-        *kinds, links, linked_nodes, time_high, time_low = map(
-            sum, zip(*tallies[:, 0].tolist(), strict=True)
-        )
+        *kinds, links, linked_nodes, time_high, time_low = map(sum, zip(*tallies, strict=True))
         self.frame = through
         self.node_count += linked_nodes
         self.pair_count += links // 2
@@ -139,16 +110,33 @@ class Graph:
         self._active = np.unique(slots.neighbour[slots.frame == frame])
         self._find_extremes()
 
-    def _plan(self, events: Events, numbering: int, through: int) -> tuple[Changes, Records]:
-        """The visits to make, with room for what they change, and their events."""
-        nodes, due = self.adjacency.nodes, self._due(through)
+    def _visit(
+        self, events: Events, numbering: int, through: int
+    ) -> tuple[Changes, list[tuple[int, ...]]]:
+        """Visit every node that changes. Returns the changes, and each thread's tally."""
+        adjacency, nodes, due = self.adjacency, self.adjacency.nodes, self._due(through)
         contacts = np.empty(2 * len(events.src), CONTACT)
         visits = np.empty(min(len(contacts) + len(due), len(nodes)), VISIT)
         visited, bound = plan_visits(nodes, events, due, self._counts, visits)
-        changes = Changes(visits[:visited], np.empty(bound, CHANGE), self._places)
+        threads = threads_for(len(contacts) + bound // 8, _CONTACTS_PER_THREAD, self.threads)
+        # Any thread may find all the changes. The places that stay unused cost no memory.
+        changes = Changes(visits[:visited], np.empty(threads * bound, CHANGE), self._places)
         file_contacts(events, numbering, self._counts, changes, contacts)
-        self.adjacency.reserve_slots(bound)
-        return changes, contacts
+        adjacency.reserve_slots(bound)
+
+        frames = closing.Closing(self.frame, through, self.horizon, self.keeps_expired)
+        shared = np.array([adjacency.end, 0])
+        common = nodes, adjacency.slots, contacts, changes, frames, self.rewards, shared
+        # Rows apart, so that threads do not share a cache line.
+        tallies = np.zeros((threads, 4), closing.TALLY)
+
+        def visit_some(thread: int) -> None:
+            offsets = self._offsets[thread] = grown(self._offsets[thread], len(nodes))
+            closing.close_frames(*common, offsets, tallies[thread], thread * bound)
+
+        run_together(visit_some, threads)
+        adjacency.end = shared.item(closing.END)
+        return changes, tallies[:, 0].tolist()
 
     def _due(self, through: int) -> Nodes:
         """The nodes that change even without an event: a pair of theirs stops or expires."""

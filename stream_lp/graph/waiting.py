@@ -1,14 +1,16 @@
 """Events whose frames have not been applied yet, at 24 bytes each."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 from sortedcontainers import SortedKeyList
 
 from stream_lp.arrays import Integers, Nodes
 
 _SAMPLE_STRIDE = 1024
+_LARGE_RUN = 10_000
 
 
 class Events(NamedTuple):
@@ -54,7 +56,10 @@ class WaitingEvents:
 
     def add(self, events: Events) -> None:
         if len(events.frame):
-            self._runs.add(events.in_frame_order())
+            run = events.in_frame_order()
+            self._runs.add(
+                Events._make(map(_returnable, run)) if len(run.frame) > _LARGE_RUN else run
+            )
             self._count += len(events.frame)
 
     def mark_nodes(self, marks: NDArray[np.bool_]) -> None:
@@ -86,7 +91,18 @@ class WaitingEvents:
                 run = run.select(slice(cut))
             taken.append(run)
             self._count -= len(run.frame)
-        return _joined(taken)
+        events = _joined(taken)
+        if len(events.frame) > _LARGE_RUN * 100:
+            taken.clear()
+            pa.default_memory_pool().release_unused()
+        return events
+
+
+def _returnable(column: NDArray[Any]) -> NDArray[Any]:
+    """A copy in Arrow's memory. The C heap would keep a backlog's memory after it is applied."""
+    copy = np.frombuffer(pa.allocate_buffer(column.nbytes), column.dtype)
+    copy[:] = column
+    return copy
 
 
 def _joined(runs: list[Events]) -> Events:
