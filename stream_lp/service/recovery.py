@@ -89,6 +89,8 @@ class Recovery:
         if saved:
             log.info("loaded the snapshot of frame %d", saved.predictor.frame)
             self._audit, self.as_saved = saved.trimmed, not saved.trimmed
+            if saved.trimmed:
+                log.warning("the horizon is now %s, so older pairs are gone", config.model.horizon)
             if config.service.history and not saved.history:
                 raise StateError(
                     f"the state in {config.service.state_dir} did not start from a history file, "

@@ -324,7 +324,9 @@ def test_a_restart_with_another_window_or_reward_is_refused(make_rig):
 
 
 @pytest.mark.parametrize("before", [None, 5])
-def test_a_shorter_horizon_is_taken_on_and_saved_with_the_old_input_gone(memory_rig, before):
+def test_a_shorter_horizon_is_taken_on_and_saved_with_the_old_input_gone(
+    memory_rig, before, caplog
+):
     rig = memory_rig(horizon=before)
     events = "a-b@1, b-c@2, x-y@11, y-z@12, p-q@21"
     rig.send(events)
@@ -333,6 +335,7 @@ def test_a_shorter_horizon_is_taken_on_and_saved_with_the_old_input_gone(memory_
     rig.cluster.delete_before(rig.partition(), 5)
 
     rig.start(horizon=1).wait(1)
+    assert "the horizon is now 1" in caplog.text
     assert rig.lists() == engine_lists(events, 20, horizon=1)
     eventually(lambda: 0 < rig.metric("snapshot_bytes") < size)
     rig.send("q-r@22, x-y@31")
