@@ -4,8 +4,11 @@ import uuid
 import pytest
 from hypothesis import settings
 
+from stream_lp.kafka import connect
+from stream_lp.kafka.memory import MemoryCluster
 from stream_lp.kafka.settings import KafkaSettings
-from tests.broker import Broker, missing_tools
+from tests.broker import CLUSTERS, Broker, missing_tools
+from tests.broker.admin import Operator
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -45,6 +48,23 @@ def kafka_client(request):
 @pytest.fixture
 def kafka_settings(broker, kafka_client):
     return KafkaSettings(bootstrap_servers=broker.address, kafka_client=kafka_client)
+
+
+@pytest.fixture(params=CLUSTERS)
+def cluster(request):
+    if request.param == "memory":
+        yield MemoryCluster(default_partitions=2)
+        return
+    address = request.getfixturevalue("broker").address
+    with connect(KafkaSettings(bootstrap_servers=address, kafka_client=request.param)) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def operator(request, cluster):
+    if isinstance(cluster, MemoryCluster):
+        return cluster
+    return Operator(request.getfixturevalue("broker").address)
 
 
 @pytest.fixture

@@ -2,4 +2,7 @@
 
 from tests.broker.process import Broker, missing_tools
 
-__all__ = ["Broker", "missing_tools"]
+#: The values of the `cluster` fixture: the broker in memory, and the real one with each client.
+CLUSTERS = ("memory", "kafka-python", "confluent")
+
+__all__ = ["CLUSTERS", "Broker", "missing_tools"]

@@ -5,29 +5,9 @@ import time
 
 import pytest
 
-from stream_lp.kafka import connect, errors
+from stream_lp.kafka import errors
 from stream_lp.kafka.interface import Partition
-from stream_lp.kafka.memory import MemoryCluster
-from stream_lp.kafka.settings import KafkaSettings
-from tests.broker.admin import Operator
 from tests.kafka.waiting import eventually, read_all, values_in
-
-
-@pytest.fixture(params=["memory", "kafka-python", "confluent"])
-def cluster(request):
-    if request.param == "memory":
-        yield MemoryCluster()
-        return
-    address = request.getfixturevalue("broker").address
-    with connect(KafkaSettings(bootstrap_servers=address, kafka_client=request.param)) as cluster:
-        yield cluster
-
-
-@pytest.fixture
-def operator(request, cluster):
-    if isinstance(cluster, MemoryCluster):
-        return cluster
-    return Operator(request.getfixturevalue("broker").address)
 
 
 @pytest.fixture

@@ -2,28 +2,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from stream_lp.kafka import connect
 from stream_lp.kafka.memory import MemoryCluster
-from stream_lp.kafka.settings import KafkaSettings
-from tests.broker.admin import Operator
-from tests.service.rig import CLUSTERS, Rig
-
-
-@pytest.fixture(params=CLUSTERS)
-def cluster(request):
-    if request.param == "memory":
-        yield MemoryCluster(default_partitions=2)
-        return
-    address = request.getfixturevalue("broker").address
-    with connect(KafkaSettings(bootstrap_servers=address, kafka_client=request.param)) as cluster:
-        yield cluster
-
-
-@pytest.fixture
-def operator(request, cluster):
-    if isinstance(cluster, MemoryCluster):
-        return cluster
-    return Operator(request.getfixturevalue("broker").address)
+from tests.service.rig import Rig
 
 
 @pytest.fixture

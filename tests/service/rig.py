@@ -21,6 +21,7 @@ from stream_lp.service.runner import Service
 from stream_lp.service.settings import ServiceSettings
 from stream_lp.settings import ModelSettings
 from stream_lp.state.store import SnapshotStore
+from tests.broker import CLUSTERS
 
 #: The fake clock's date, in seconds: midnight on 15 January 2027.
 TODAY = 1_799_971_200
@@ -30,7 +31,6 @@ YEAR = 365 * DAY
 IDLE = 6.5
 
 SCORERS = ("event", "lcf")
-CLUSTERS = ("memory", "kafka-python", "confluent")
 
 
 def variants(name, *, real, memory=()):
