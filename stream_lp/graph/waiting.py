@@ -98,7 +98,7 @@ class WaitingEvents:
         return events
 
 
-def _returnable(column: NDArray[Any]) -> NDArray[Any]:
+def _returnable(column: Any) -> NDArray[Any]:
     """A copy in Arrow's memory. The C heap would keep a backlog's memory after it is applied."""
     copy = np.frombuffer(pa.allocate_buffer(column.nbytes), column.dtype)
     copy[:] = column
