@@ -273,11 +273,12 @@ class LinkPredictor:
                 ranking, nodes if include_empty else nodes[ranking.sizes[nodes] > 0]
             )
 
-        ids = {name: self._ids.text(nodes) for name, nodes in changed.items()}
         if frames and len(self._ids) > self._release_at:
             self._release_ids(*changed.values())
         applied = waiting - self.waiting
-        return Update(frame, self.as_of_ms, frames, applied, kinds, ids, encode_changed)
+        return Update(
+            frame, self.as_of_ms, frames, applied, kinds, changed, self._ids.names, encode_changed
+        )
 
     def _apply_sealed(self) -> tuple[Kinds, Changes | None]:
         """Bring the graph up to date. A backlog goes in parts, and changes too much to follow."""

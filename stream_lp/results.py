@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import pyarrow as pa
-
+from stream_lp.arrays import Nodes
 from stream_lp.encoding import Lists
 from stream_lp.errors import SettingsError
 from stream_lp.events.times import format_ms
 from stream_lp.graph.graph import Kinds
+from stream_lp.graph.ids import Names, text_of
 
 
 class Prediction(NamedTuple):
@@ -48,7 +48,8 @@ class Update:
     frames: int
     events: int
     kinds: Kinds
-    _changed: Mapping[str, pa.LargeStringArray] = field(repr=False)
+    _changed: Mapping[str, Nodes] = field(repr=False, compare=False)
+    _names: Names = field(repr=False, compare=False)
     _encode: Callable[[str, bool], Iterator[Lists]] = field(repr=False, compare=False)
 
     @property
@@ -58,8 +59,9 @@ class Update:
 
     def changed(self, scorer: str) -> list[str]:
         """The nodes whose list has other members, or another order, than before the call."""
-        nodes: list[str] = self._changed[check_scorer(scorer, self._changed)].to_pylist()
-        return nodes
+        nodes = self._changed[check_scorer(scorer, self._changed)]
+        ids: list[str] = text_of(self._names, nodes).to_pylist()
+        return ids
 
     def lists(self, scorer: str, include_empty: bool = True) -> Iterator[Lists]:
         """Those nodes' lists, encoded. They must be read before another frame closes."""

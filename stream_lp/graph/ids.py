@@ -29,7 +29,10 @@ _LONG_KEY = np.uint64(1 << 63)
 
 
 class Names(NamedTuple):
-    """Each node's id as UTF-8; a released number has an empty one."""
+    """Each node's id as UTF-8; a released number has an empty one.
+
+    An id is never overwritten, so these arrays keep their meaning after nodes are released.
+    """
 
     text: Bytes
     spans: Records
@@ -71,17 +74,13 @@ class NodeIds:
 
     def text(self, nodes: Nodes) -> pa.LargeStringArray:
         """The ids of some nodes."""
-        offsets = np.zeros(len(nodes) + 1, np.int64)
-        np.cumsum(self.names.spans["length"][nodes], out=offsets[1:])
-        text = np.empty(offsets[-1], np.uint8)
-        _gather(self.names, nodes, text)
-        return from_buffers(text, offsets)
+        return text_of(self.names, nodes)
 
     def keep_only(self, kept: Nodes) -> None:
         """Release every other node's number and id. The kept nodes keep their numbers."""
         ids = self.text(kept)
         released = np.setdiff1d(np.arange(self.limit, dtype=np.uint32), kept, assume_unique=True)
-        self.names.spans.fill(0)
+        self.names = Names(*(np.zeros(len(array), array.dtype) for array in self.names))
         self._buckets.fill(0)
         self._text_used = 0
         # Numbers are handed out from the end, so interning gives each id its own back.
@@ -105,6 +104,14 @@ class NodeIds:
             buckets = np.zeros(1 << least.bit_length(), _BUCKET)
             _rehash(self._buckets, buckets, self._seed)
             self._buckets = buckets
+
+
+def text_of(names: Names, nodes: Nodes) -> pa.LargeStringArray:
+    offsets = np.zeros(len(nodes) + 1, np.int64)
+    np.cumsum(names.spans["length"][nodes], out=offsets[1:])
+    text = np.empty(offsets[-1], np.uint8)
+    _gather(names, nodes, text)
+    return from_buffers(text, offsets)
 
 
 def from_buffers(text: Bytes, offsets: Integers) -> pa.LargeStringArray:

@@ -98,7 +98,7 @@ class Ranking:
             rows, changes = board.queue[: board.counters[QUEUE_LENGTH]], NO_CHANGES
             if not len(rows):
                 break
-        return changed[:count]
+        return changed[:count].copy()
 
     def _excluded_from(self) -> int:
         frame = self._graph.frame

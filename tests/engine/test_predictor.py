@@ -147,18 +147,19 @@ def test_a_list_is_one_json_object_and_an_emptied_one_is_null():
 
 
 def test_memory_levels_off_when_nodes_come_and_go():
-    predictor, sizes = LinkPredictor("10s", horizon=5), []
+    predictor, sizes, updates = LinkPredictor("10s", horizon=5), [], []
     for frame in range(100):
         nodes = [f"visitor-{frame}-{number}" for number in range(300)]
         predictor.ingest(nodes[1:], nodes[:-1], [10 * frame] * 299)
-        changed = predictor.flush().changed("lcf")
-        arriving_and_leaving = {frame, frame - 5} if frame >= 5 else {frame}
-        assert {int(node.split("-")[1]) for node in changed} == arriving_and_leaving
+        updates.append(predictor.flush())
         assert [p.node for p in predictor.top(nodes[0], "lcf")] == [nodes[2]]
         held = predictor._ids.names.text, predictor._graph.adjacency.nodes
         sizes.append(sum(array.nbytes for array in (*held, *predictor._graph.adjacency.slots)))
     assert max(sizes[50:]) <= max(sizes[:50])
     assert len(predictor.state()["id_offsets"]) == 5 * 300 + 1
+    for frame, update in enumerate(updates):
+        arriving_and_leaving = {frame, frame - 5} if frame >= 5 else {frame}
+        assert {int(node.split("-")[1]) for node in update.changed("lcf")} == arriving_and_leaving
 
 
 def test_a_copy_goes_on_by_itself():
