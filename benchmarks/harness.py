@@ -4,7 +4,7 @@ import multiprocessing
 import re
 import statistics
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
@@ -50,10 +50,6 @@ def check_agreement(ours: Answers, theirs: Answers, what: object) -> None:
         other = other[: len(one)] if dropped_zeros else other
         if len(one) != len(other) or not np.allclose(one, other, rtol=1e-4, atol=1e-4):
             raise SystemExit(f"{what}: the lists of node {node} disagree: {one} and {other}")
-
-
-def geometric_mean(ratios: Iterable[float]) -> float:
-    return statistics.geometric_mean(ratios)
 
 
 class Table:

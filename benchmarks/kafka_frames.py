@@ -15,7 +15,7 @@ from confluent_kafka import Producer
 
 from benchmarks import kafka_peer
 from benchmarks.closing import LIKE_THE_PEER, answers_of, close
-from benchmarks.harness import Answers, Table, check_agreement, geometric_mean
+from benchmarks.harness import Answers, Table, check_agreement
 from benchmarks.workloads import TIMED_FRAMES, Step, Workload, steps
 from stream_lp import LinkPredictor
 from stream_lp.events.times import format_ms
@@ -182,5 +182,5 @@ def through_kafka(workloads: tuple[Workload, ...], runs: int) -> None:
             ratios.append((peer / default, peer / confluent))
             ours = default * 1e3, peer / default, confluent * 1e3, peer / confluent
             table.add(workload, round(lists), peer * 1e3, *ours)
-    default, confluent = map(geometric_mean, zip(*ratios, strict=True))
+    default, confluent = map(statistics.geometric_mean, zip(*ratios, strict=True))
     table.add("Geometric mean", "", "", "", default, "", confluent)

@@ -13,7 +13,7 @@ import numpy as np
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Message, Producer, TopicPartition
 
 from benchmarks.harness import Answers
-from benchmarks.peer import ALPHA, TOP_K, Integers, SparsePeer
+from benchmarks.peer import ALPHA, TOP_K, Integers, NodeList, Prediction, SparsePeer
 from stream_lp.events.times import format_ms
 from stream_lp.events.window import Window
 
@@ -36,20 +36,6 @@ class Event(msgspec.Struct, gc=False):
     src: int
     dst: int
     ts: int
-
-
-class Prediction(msgspec.Struct, gc=False):
-    node: str
-    score: float
-    known: bool = False
-
-
-class List(msgspec.Struct, gc=False):
-    node: str
-    scorer: str
-    frame: int
-    as_of: str
-    predictions: list[Prediction]
 
 
 def consumer_of(address: str, topic: str, partitions: int = 1) -> Consumer:
@@ -130,7 +116,7 @@ class Pipeline:
             strict=True,
         ):
             predictions = list(map(Prediction, others[:size], scores))
-            value = encode(List(node, "event", frame, as_of, predictions)) if size else None
+            value = encode(NodeList(node, "event", frame, as_of, predictions)) if size else None
             produce(topic, value, node)
         record = {"as_of": as_of, "lists": {"event": len(nodes)}, "upkeep": upkeep}
         produce(f"{self._prefix}.frames", encode(record))

@@ -10,23 +10,9 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from benchmarks.peer import ALPHA, SparsePeer
+from benchmarks.peer import ALPHA, NodeList, Prediction, SparsePeer
 
 _DAY = 86_400
-
-
-class Prediction(msgspec.Struct, gc=False):
-    node: str
-    score: float
-    known: bool = False
-
-
-class NodeList(msgspec.Struct, gc=False):
-    node: str
-    scorer: str
-    frame: int
-    as_of: str
-    predictions: list[Prediction]
 
 
 def main(file: str, out: str) -> None:

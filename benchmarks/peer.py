@@ -8,6 +8,7 @@ where the last block pushes linked pairs and the diagonal below the threshold. I
 rewards, `top_k=10` and `exclude=ever`. This module imports nothing of the engine.
 """
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
@@ -20,6 +21,20 @@ _BIG = 1e9
 _FLOAT = np.float32
 
 Integers = NDArray[np.int64]
+
+
+class Prediction(msgspec.Struct, gc=False):
+    node: str
+    score: float
+    known: bool = False
+
+
+class NodeList(msgspec.Struct, gc=False):
+    node: str
+    scorer: str
+    frame: int
+    as_of: str
+    predictions: list[Prediction]
 
 
 class SparsePeer:

@@ -13,7 +13,8 @@ from stream_lp.intrinsics import exchange, fetch_add
 from stream_lp.jit import subroutine
 from stream_lp.scoring import topk
 
-# Bits of a list's state, which is zero between refreshes.
+# Bits of a list's state, which is zero between refreshes: it may have changed; it needs its row;
+# it needs only its changed pairs; all its node's neighbours are stale.
 QUEUED, STALE, PATCHED, FLOODED = 1, 2, 4, 8
 # The counters, a cache line apart.
 QUEUE_LENGTH, NEXT_ROW = 0, 8

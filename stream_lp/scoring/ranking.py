@@ -1,6 +1,6 @@
 """One scorer's exact top-k lists for all nodes.
 
-A node costs 44 bytes and 16 for each place in its list. After `refresh`, every list is what a
+A node costs 52 bytes and 16 for each place in its list. After `refresh`, every list is what a
 computation from nothing would give, to the bit. What lies below the top k does depend on the
 history, and is never shown.
 """
@@ -24,6 +24,7 @@ from stream_lp.threads import run_together, threads_for
 _WEDGES_PER_THREAD = 50_000
 # How many rows must share their hubs to pay for a table.
 _ROWS_PER_TABLE = 8
+# Where this share of the nodes is touched, offers would cost more than the rows they save.
 _WIDESPREAD = 0.8
 
 
@@ -69,18 +70,13 @@ class Ranking:
 
     def refresh(self, ranks: Hashes, changes: Changes | None) -> Nodes:
         """Follow a closing, or start afresh if `changes` is None. Returns the changed lists."""
-        graph, (nodes, slots) = (
-            self._graph,
-            (self._graph.adjacency.nodes, self._graph.adjacency.slots),
-        )
-        view = View(
-            nodes, slots, ranks, graph.node_limit, graph.degree_limit, self._excluded_from()
-        )
+        graph, nodes = self._graph, self._graph.adjacency.nodes
+        limits = graph.node_limit, graph.degree_limit
+        view = View(nodes, graph.adjacency.slots, ranks, *limits, self._excluded_from())
         before, self.formula = self.formula, self._formula_of(graph, self._settings)
         board = self.board = self.board.with_room_for(len(nodes))
 
         rise = self.formula.origin - before.origin
-        # Where nearly all nodes are touched, offers would cost more than the rows they save.
         widespread = changes is not None and len(changes.visits) > _WIDESPREAD * graph.node_count
         if changes is None or widespread or rise < 0 or self.formula.grains != before.grains:
             rows, changes = self._mark_all_stale(), NO_CHANGES

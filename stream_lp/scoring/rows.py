@@ -1,4 +1,8 @@
-"""Computing a stale node's list, and offering its new scores to other lists."""
+"""Computing a stale node's list, and offering its new scores to other lists.
+
+A row's wedges are summed, its changed scores are offered, and then each candidate is *taken*:
+put on the shortlist if it clears the bar, and cleared from the accumulator.
+"""
 
 import math
 from typing import NamedTuple, Self
@@ -21,6 +25,7 @@ from stream_lp.scoring.wedges import BLOCK, TAKEN, Row, View
 _NODES_PER_WEDGE = 4
 # The pile is thinned whenever it has grown by this many lists' worth.
 _PILE_LISTS = 12
+# Threads claim rows in shares, small enough for them to finish together.
 _SHARES_OF_WORK = 64
 # Neighbours' wedges are fetched this many neighbours before they are added.
 _AHEAD = 4
@@ -78,25 +83,8 @@ def _score_row(
     hub_count: int,
     changed: Records,
 ) -> None:
-    row, pile, table = tools
-    segment, head, entries = view.nodes[node], board.lists.heads[node], board.lists.entries[node]
-    wedge_count, exact = wedges.survey(view, formula, node)
-    wedges.order_neighbours(view, node, not exact, row.order)
-    middles = 0
-    for index in range(min(_AHEAD, segment.degree)):
-        wedges.prefetch_wedges(view, formula, row.order[index])
-    for index in range(segment.degree):
-        if index + _AHEAD < segment.degree:
-            wedges.prefetch_wedges(view, formula, row.order[index + _AHEAD])
-        slot = row.order[index]
-        near = formula.values[slot] - formula.origin
-        middle = view.slots.neighbour[slot]
-        if not (hub_count and hubs.note_near_value(table, hub_count, middle, near)):
-            wedges.add_wedges(view, formula, row, slot)
-            row.order[middles] = slot
-            middles += 1
-    hubs.sum_near_values(table, hub_count)
-
+    head, entries = board.lists.heads[node], board.lists.entries[node]
+    wedge_count, added = _accumulate(view, formula, tools, node, hub_count)
     count = _take_own_pairs(view, formula, board, tools, node, hub_count, len(changed) > 0)
     for index in range(len(changed)):
         audience = _audience(view, formula, board, changed[index])
@@ -109,15 +97,42 @@ def _score_row(
         count, bar = _take_all(view, formula, tools, count, bar, len(entries))
     else:
         limit = count + _PILE_LISTS * len(entries)
-        for slot in row.order[:middles]:
+        for slot in tools.row.order[:added]:
             ends = neighbours(view.nodes, view.slots, view.slots.neighbour[slot])
             count = _take(formula, tools, hub_count, ends, count, bar)
             if count > limit:
-                count, bar = raise_bar(pile, count, bar, len(entries))
+                count, bar = raise_bar(tools.pile, count, bar, len(entries))
                 limit = 2 * count + _PILE_LISTS * len(entries)
         _reset_taken(view, formula, tools, node, hub_count)
-    count, bar = raise_bar(pile, count, bar, len(entries))
-    move_to_list(pile, count, bar, head, entries, view.ranks)
+    count, bar = raise_bar(tools.pile, count, bar, len(entries))
+    move_to_list(tools.pile, count, bar, head, entries, view.ranks)
+
+
+@subroutine
+def _accumulate(
+    view: View, formula: Formula, tools: Tools, node: int, hub_count: int
+) -> tuple[int, int]:
+    """Add a node's wedges, but for those through the table's hubs.
+
+    Returns the count of all its wedges, and that of the slots added, which `order` then lists.
+    """
+    row, degree = tools.row, view.nodes[node].degree
+    wedge_count, exact = wedges.survey(view, formula, node)
+    wedges.order_neighbours(view, node, not exact, row.order)
+    for index in range(min(_AHEAD, degree)):
+        wedges.prefetch_wedges(view, formula, row.order[index])
+    added = 0
+    for index in range(degree):
+        if index + _AHEAD < degree:
+            wedges.prefetch_wedges(view, formula, row.order[index + _AHEAD])
+        slot = row.order[index]
+        middle, near = view.slots.neighbour[slot], formula.values[slot] - formula.origin
+        if not (hub_count and hubs.note_near_value(tools.table, hub_count, middle, near)):
+            wedges.add_wedges(view, formula, row, slot)
+            row.order[added] = slot
+            added += 1
+    hubs.sum_near_values(tools.table, hub_count)
+    return wedge_count, added
 
 
 @subroutine
