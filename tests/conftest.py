@@ -1,4 +1,3 @@
-import logging
 import os
 import uuid
 
@@ -72,13 +71,3 @@ def operator(request, cluster):
 def topic_name():
     """A name, or a prefix for names, that no other test uses."""
     return f"t{uuid.uuid4().hex[:10]}"
-
-
-@pytest.fixture(autouse=True)
-def _logging_as_it_was():
-    """Commands set up the project's logger, which must not carry over to the next test."""
-    log = logging.getLogger("stream_lp")
-    level, handlers = log.level, list(log.handlers)
-    yield
-    log.setLevel(level)
-    log.handlers = handlers

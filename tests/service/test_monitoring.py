@@ -59,7 +59,7 @@ def test_a_long_restore_is_alive_at_once_and_shows_its_progress(make_rig, monkey
 
 
 def test_only_a_recovery_that_takes_long_logs_its_progress(caplog):
-    caplog.set_level(logging.INFO)
+    caplog.set_level(logging.INFO, "stream_lp.service")
     clock = FakeClock()
     monitor = Monitor([], clock=clock)
     for _ in range(2):
@@ -72,7 +72,7 @@ def test_only_a_recovery_that_takes_long_logs_its_progress(caplog):
 
 
 def test_a_run_that_ends_says_how_many_events_are_in_no_list(memory_rig, caplog):
-    caplog.set_level(logging.INFO)
+    caplog.set_level(logging.INFO, "stream_lp.service")
     rig = memory_rig()
     rig.send("a-b@1, b-c@2")
     rig.catch_up()
