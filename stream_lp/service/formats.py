@@ -4,9 +4,11 @@ Later releases read them back to recover, so a field may be added, with a defaul
 change its meaning.
 """
 
-from typing import Literal
+from collections.abc import Iterable
+from typing import Literal, Self
 
 from msgspec import Struct, field
+from msgspec.structs import astuple
 
 #: For each partition's number, the offset of the next record.
 Positions = dict[int, int]
@@ -82,6 +84,34 @@ class TopPair(Struct):
     known: bool
 
 
+class Quality(Struct):
+    """How the published lists fared against the links of the frame that followed them."""
+
+    #: Nodes that made a link; those of them that had a list; those whose list held such a link.
+    queries: int = 0
+    covered: int = 0
+    answered: int = 0
+    #: Links, counted from each end, and those that were in that end's list.
+    links: int = 0
+    hits: int = 0
+
+    @classmethod
+    def total(cls, parts: Iterable[Self]) -> Self:
+        return cls(*map(sum, zip(*map(astuple, parts), strict=True)))
+
+    @property
+    def hit_rate(self) -> float | None:
+        return self.answered / self.queries if self.queries else None
+
+    @property
+    def recall(self) -> float | None:
+        return self.hits / self.links if self.links else None
+
+    @property
+    def coverage(self) -> float | None:
+        return self.covered / self.queries if self.queries else None
+
+
 class FrameRecord(Struct):
     """A record of `<output>.frames`."""
 
@@ -100,6 +130,8 @@ class FrameRecord(Struct):
     #: How far a subscriber must read each list topic to hold this frame whole.
     offsets: dict[str, Positions]
     recovery: Cut
+    #: For each scorer and `popularity`. Empty if there were no lists or no events to judge.
+    quality: dict[str, Quality] = {}
 
 
 class Rejection(Struct):

@@ -19,12 +19,18 @@ class FrameLog:
     def __init__(self, cluster: Cluster, topic: Topic, config: Configuration) -> None:
         self._cluster, self._topic, self._config = cluster, topic, config
 
-    def since(self, bookmark: Bookmark) -> Generator[tuple[Bookmark, FrameRecord], None, None]:
-        """The committed records, from the marked one to the topic's end at the time of the call."""
+    def since(
+        self, bookmark: Bookmark, earlier: int = 0
+    ) -> Generator[tuple[Bookmark, FrameRecord], None, None]:
+        """The committed records, from the marked one to the topic's end at the time of the call.
+
+        Up to so many `earlier` ones come first.
+        """
         topic, partition = self._topic, self._topic.partitions[0]
         start = self._cluster.start_offsets([partition])
         if bookmark.topic_id == topic.id:
-            start[partition] = max(start[partition], bookmark.offset)
+            # Each record is followed by its transaction's marker.
+            start[partition] = max(start[partition], bookmark.offset - 2 * earlier)
         batches = self._cluster.read(start, self._cluster.end_offsets([partition]))
         return (
             (Bookmark(topic.id, offset), self._checked(offset, value))

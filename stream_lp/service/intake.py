@@ -17,6 +17,7 @@ from stream_lp.kafka.interface import Records
 from stream_lp.service.clock import Clock
 from stream_lp.service.front import QUORUM
 from stream_lp.service.history import History
+from stream_lp.service.lookout import Lookout
 from stream_lp.service.origin import Origin, age_ms
 from stream_lp.service.pacing import Pacer
 from stream_lp.service.state import State
@@ -31,10 +32,10 @@ class _Arrival:
 
 
 class Intake:
-    def __init__(self, state: State, fields: InputSettings, clock: Clock) -> None:
+    def __init__(self, state: State, fields: InputSettings, clock: Clock, lookout: Lookout) -> None:
         self.origin = Origin(state.predictor.window, clock)
         self.pacer = Pacer()
-        self._state, self._clock = state, clock
+        self._state, self._clock, self._lookout = state, clock, lookout
         self._decoder = RecordDecoder(fields)
         self._unjudged: list[_Arrival] = []
 
@@ -107,7 +108,9 @@ class Intake:
             self._state.rejections.add(arrival.records, position, "stray-time", reason)
 
     def _add(self, events: EventBatch) -> None:
-        added, tally = self._state.predictor.add(events), self._state.progress.tally
+        with self._lookout.changing():
+            added = self._state.predictor.add(events)
+        tally = self._state.progress.tally
         tally.accepted += added.accepted
         tally.late += added.late
         tally.self_loops += added.ignored

@@ -134,7 +134,7 @@ class Loop:
         if backlog and not (ending or overdue):
             return
 
-        with self.monitor.timed(self.monitor.closing):
+        with self.monitor.timed(self.monitor.closing), self.monitor.lookout.changing():
             update = state.predictor.close(ms)
         self._stalled_at += self._clock.now() - now
         with self.monitor.timed(self.monitor.publishing):

@@ -16,6 +16,7 @@ from prometheus_client.registry import Collector
 
 from stream_lp.service.clock import Clock
 from stream_lp.service.formats import FrameRecord, Kinds, Positions, Tally
+from stream_lp.service.lookout import Lookout
 
 _PREFIX = "stream_lp_"
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 300)
@@ -50,6 +51,7 @@ class Monitor(Collector):
         clock: Clock | None = None,
     ) -> None:
         self.registry = registry = registry or CollectorRegistry()
+        self.lookout = Lookout()
         #: None until the state is restored, so that no count seems to fall to 0 and leap back.
         self.report: Report | None = None
         #: Why the service is not ready, or None.
@@ -124,6 +126,7 @@ class Monitor(Collector):
         self._log_at = math.inf
 
     def published(self, record: FrameRecord) -> None:
+        self.lookout.remember(record)
         self._frames.inc()
         self._weight.set(record.mean_edge_weight)
         for scorer, count in record.lists.items():

@@ -21,6 +21,7 @@ from stream_lp.service.formats import FrameRecord, Positions, Progress, Rejectio
 from stream_lp.service.frame_log import FrameLog
 from stream_lp.service.gaps import InputLog, afresh
 from stream_lp.service.intake import Intake
+from stream_lp.service.lookout import RECENT_FRAMES
 from stream_lp.service.memory import MemoryGuard
 from stream_lp.service.metrics import Monitor
 from stream_lp.service.outputs import Outputs
@@ -63,7 +64,7 @@ class Recovery:
         """Recover, and return the publisher, which the stack will close."""
         # 1. Catch up before fencing, so that a start that is refused stops no running instance.
         self._load(store)
-        self._replay()
+        self._replay(earlier=RECENT_FRAMES)
         # 2. Become the one writer. That settles the last transaction, which may add a frame.
         publisher = stack.enter_context(
             Publisher(self._cluster, self._outputs, self.state, self._config, self._monitor)
@@ -85,7 +86,7 @@ class Recovery:
             log.warning("no snapshot is sound, so the state is rebuilt from the input")
             saved = None
         self.state = saved or State.new(config, self._beginning())
-        self.intake = Intake(self.state, config.fields, config.clock)
+        self.intake = Intake(self.state, config.fields, config.clock, self._monitor.lookout)
         if saved:
             log.info("loaded the snapshot of frame %d", saved.predictor.frame)
             self._audit, self.as_saved = saved.trimmed, not saved.trimmed
@@ -118,10 +119,10 @@ class Recovery:
             self.intake.take_history(events)
             log.info("read %s events from %s", f"{len(events):,}", path)
 
-    def _replay(self) -> None:
+    def _replay(self, earlier: int = 0) -> None:
         """Read the input to each recorded cut that the state lacks, and seal its frames."""
         state = self.state
-        records = self._frames.since(state.bookmark)
+        records = self._frames.since(state.bookmark, earlier)
         # Asked after the frames' end, the input's end lies beyond all of their cuts.
         log_now = InputLog(self._cluster, self._config.service)
         if log_now.resume(state.progress):
@@ -133,6 +134,7 @@ class Recovery:
             rereader = None
             for bookmark, record in records:
                 self._last, state.bookmark = record, bookmark
+                self._monitor.lookout.remember(record)
                 cut, sealed = record.recovery, state.predictor.sealed_ms
                 if sealed is not None and cut.as_of_ms <= sealed:
                     continue

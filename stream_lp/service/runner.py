@@ -95,6 +95,7 @@ class Service:
             if recovery.as_saved:
                 snapshots.take_as_saved()
             source = stack.enter_context(Source(cluster, state.progress.input, config.clock))
+            stack.enter_context(monitor.lookout.offering(state.predictor))
             monitor.recovered()
             log.info("reading %s from frame %d on", config.service.input, state.predictor.frame + 1)
             yield Loop(

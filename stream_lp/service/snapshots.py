@@ -64,7 +64,7 @@ class Snapshots(Closeable):
         return self._state.predictor.frame, dict(self._state.progress.input.stop)
 
     def _capture(self) -> tuple[object, dict[str, Any], Arrays]:
-        with self._monitor.timed(self._monitor.snapshot_pause):
+        with self._monitor.timed(self._monitor.snapshot_pause), self._monitor.lookout.changing():
             return self._version(), *self._state.capture()
 
     def _write(self, version: object, header: dict[str, Any], arrays: Arrays) -> None:
