@@ -58,9 +58,9 @@ class Times(NamedTuple):
 
 
 def _lists_from_graph(predictor: LinkPredictor) -> None:
-    bench = Workbench(default_thread_count(), peer.TOP_K)
-    ranking = Ranking(predictor.settings.scorers[0], predictor.settings, predictor._graph, bench)
-    ranking.refresh(predictor._ids.ranks, None)
+    shard, bench = predictor.model, Workbench(default_thread_count(), peer.TOP_K)
+    ranking = Ranking(predictor.settings.scorers[0], predictor.settings, shard.graph, bench)
+    ranking.refresh(shard.take_news()._replace(changes=None))
 
 
 def ours(workload: Workload, runs: int, options: dict[str, Any]) -> tuple[Times, LinkPredictor]:

@@ -6,10 +6,13 @@ from typing import TYPE_CHECKING, Any
 from stream_lp.errors import InputError, SettingsError, StateError, StreamLPError
 
 if TYPE_CHECKING:
+    from stream_lp.controls import Control
     from stream_lp.predictor import LinkPredictor
-    from stream_lp.results import Pair, Prediction, Update
+    from stream_lp.results import Explanation, Pair, Prediction, Update
 
 __all__ = [
+    "Control",
+    "Explanation",
     "InputError",
     "LinkPredictor",
     "Pair",
@@ -25,4 +28,5 @@ def __getattr__(name: str) -> Any:
     # The engine takes most of a second to import, which `stream-lp --help` should not pay.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module("stream_lp.predictor"), name)
+    module = {"Control": "controls", "LinkPredictor": "predictor"}.get(name, "results")
+    return getattr(import_module(f"{__name__}.{module}"), name)

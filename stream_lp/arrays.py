@@ -1,5 +1,6 @@
 """Names for the arrays that kernels share, and the one way in which they grow."""
 
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +15,10 @@ Nodes: TypeAlias = NDArray[np.uint32]
 #: A structured array. Kernels read its rows' fields as attributes, which no type can express.
 Records: TypeAlias = Any
 Record: TypeAlias = Any
+#: Saved arrays, by name.
+State: TypeAlias = Mapping[str, NDArray[Any]]
+
+NO_NODES: Nodes = np.empty(0, np.uint32)
 
 
 def record(**fields: type) -> np.dtype[Any]:
@@ -23,9 +28,11 @@ def record(**fields: type) -> np.dtype[Any]:
 
 def grown(array: NDArray[Any], length: int) -> NDArray[Any]:
     """The array itself if it has `length` rows, else a longer copy that ends in zeros."""
-    if length <= len(array):
-        return array
-    longer = np.zeros((length + length // 2, *array.shape[1:]), array.dtype)
+    return array if length <= len(array) else lengthened(array, length + length // 2)
+
+
+def lengthened(array: NDArray[Any], length: int) -> NDArray[Any]:
+    longer = np.zeros((length, *array.shape[1:]), array.dtype)
     # As bytes, since numpy copies structured rows field by field.
     longer[: len(array)].view(np.uint8)[:] = array.view(np.uint8)
     return longer

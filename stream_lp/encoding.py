@@ -11,12 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from stream_lp.arrays import Bytes, Integers, Nodes
+from stream_lp.arrays import Bytes, Integers
 from stream_lp.graph.ids import Names, NodeIds, copy_bytes, name_of
 from stream_lp.intrinsics import prefetch
 from stream_lp.jit import kernel, subroutine, unsigned
-from stream_lp.scoring.ranking import Ranking
-from stream_lp.scoring.topk import TopLists
+from stream_lp.scoring.listing import Listing
 
 #: Scores are given to this many significant digits, which is more than their totals have.
 DIGITS = 12
@@ -77,17 +76,16 @@ def largest_list_bytes(top_k: int, id_bytes: int) -> int:
     return (top_k + 1) * (id_bytes + _ENTRY_BYTES) + _ENTRY_BYTES
 
 
-def encode(ids: NodeIds, ranking: Ranking, nodes: Nodes, frame: int, as_of: str) -> Iterator[Lists]:
-    """The lists of `nodes`, in chunks of about a megabyte."""
-    label = _ascii(f'","scorer":"{ranking.name}","frame":{frame},"as_of":"{as_of}","predictions":[')
-    board, scale = ranking.board, ranking.formula.scale
+def encode(ids: NodeIds, listing: Listing, scorer: str, frame: int, as_of: str) -> Iterator[Lists]:
+    """Some lists, in chunks of about a megabyte."""
+    label = _ascii(f'","scorer":"{scorer}","frame":{frame},"as_of":"{as_of}","predictions":[')
     room = _CHUNK_BYTES
-    while len(nodes):
+    while len(listing.nodes):
         out, spans = np.empty(room, np.uint8), np.empty((2, room // _ENTRY_BYTES), np.int64)
-        count, size = _write_lists(ids.names, board.lists, board.k, scale, nodes, label, out, spans)
+        count, size = _write_lists(ids.names, listing, label, out, spans)
         if count:
-            yield Lists(ids.text(nodes[:count]), out[:size], spans[:, :count])
-            nodes = nodes[count:]
+            yield Lists(ids.text(listing.nodes[:count]), out[:size], spans[:, :count])
+            listing = listing.select(slice(count, None))
         else:
             room *= 2
 
@@ -167,22 +165,15 @@ def _write_id(name: Bytes, out: Bytes, at: int) -> int:
 
 @kernel
 def _write_lists(
-    names: Names,
-    lists: TopLists,
-    k: int,
-    scale: float,
-    nodes: Nodes,
-    label: Bytes,
-    out: Bytes,
-    spans: Integers,
+    names: Names, lists: Listing, label: Bytes, out: Bytes, spans: Integers
 ) -> tuple[int, int]:
     """Write as many lists as surely fit. Returns their count and their bytes."""
-    at = 0
+    nodes, at = lists.nodes, 0
     for index in range(len(nodes)):
-        node, ahead = nodes[index], nodes[min(index + 2, len(nodes) - 1)]
-        for place in range(0, k, 4):
-            prefetch(lists.entries[ahead], place)
-        entries = lists.entries[node][: min(lists.heads[node].size, k)]
+        node, ahead = nodes[index], min(index + 2, len(nodes) - 1)
+        for place in range(0, lists.sizes[ahead], 4):
+            prefetch(lists.entries[lists.rows[ahead]], place)
+        entries = lists.entries[lists.rows[index]][: lists.sizes[index]]
         id_bytes = names.spans[node].length
         for place in range(len(entries)):
             id_bytes += names.spans[entries[place].node].length
@@ -196,7 +187,7 @@ def _write_lists(
             if place:
                 at = _write_byte(_COMMA, out, at)
             at = copy_bytes(_SCORE, out, _write_id(name_of(names, entry.node), out, at))
-            at = _write_score(entry.key * scale, out, at)
+            at = _write_score(entry.key * lists.scale, out, at)
             at = copy_bytes(_KNOWN, out, at) if entry.detail & 1 else copy_bytes(_NEW, out, at)
         at = copy_bytes(_END, out, at)
         spans[1, index] = at - 1 if len(entries) else spans[0, index]

@@ -5,7 +5,7 @@ applies it to the graph and refreshes the lists. Sealing is free, and closing ma
 costs little more than closing one, with the same result.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any, Self, Unpack
 
@@ -13,36 +13,36 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_lp import saving
-from stream_lp.arrays import Nodes
-from stream_lp.encoding import Lists, encode, rounded
+from stream_lp.arrays import NO_NODES, Nodes, State
+from stream_lp.controls import Control, Deleted
+from stream_lp.encoding import Lists
 from stream_lp.events import arrow
 from stream_lp.events.batch import EventBatch
 from stream_lp.events.columns import to_batch
-from stream_lp.events.ids import to_id
-from stream_lp.events.times import format_ms, instant_ms
-from stream_lp.events.window import Window
-from stream_lp.graph.changes import Changes
-from stream_lp.graph.graph import Graph, Kinds
-from stream_lp.graph.ids import NodeIds
+from stream_lp.events.times import instant_ms
+from stream_lp.graph.census import Kinds
+from stream_lp.graph.ids import UNKNOWN
 from stream_lp.graph.waiting import Events, WaitingEvents
-from stream_lp.results import Intake, Pair, Prediction, Update, check_scorer
-from stream_lp.scoring import pairs
-from stream_lp.scoring.formulas import FORMULAS
-from stream_lp.scoring.ranking import Ranking, Workbench
+from stream_lp.lookups import Lookups
+from stream_lp.model import Model, ModelMaker
+from stream_lp.results import Intake, Update
 from stream_lp.settings import TIME_UNITS, ModelOptions, ModelSettings, TimeUnit, require
-from stream_lp.threads import default_thread_count
+from stream_lp.shard import Shard
 
-_NO_NODES = np.empty(0, np.uint32)
 # Interning reserves room as if every unknown id were distinct, so it goes a slice at a time.
 _EVENTS_AT_ONCE = 1 << 18
 _PART_EVENTS = 1 << 18
 
 
-class LinkPredictor:
+def in_this_process(settings: ModelSettings, threads: int | None) -> Model:
+    return Shard(settings, threads)
+
+
+class LinkPredictor(Lookups):
     """Each node's best candidates for a link, kept current as frames close.
 
     Takes the settings of `ModelSettings`. `time_unit` fixes the unit of numeric times, and
-    `threads` caps the cores in use. One predictor serves one caller at a time.
+    `threads` caps the cores in use. While one caller changes a predictor, no other may use it.
 
     >>> predictor = LinkPredictor(window="10s")
     >>> _ = predictor.ingest(["a", "b"], ["b", "c"], [1, 2])
@@ -58,29 +58,27 @@ class LinkPredictor:
         *,
         time_unit: TimeUnit = "auto",
         threads: int | None = None,
+        where: ModelMaker = in_this_process,
         **options: Unpack[ModelOptions],
     ) -> None:
         require(time_unit in TIME_UNITS, "time_unit", time_unit, f"one of {', '.join(TIME_UNITS)}")
         require(threads is None or threads >= 1, "threads", threads, "at least 1")
-        self.settings = ModelSettings(window=window, **options)  # type: ignore[arg-type]
-        self.window = Window(window)
+        settings = ModelSettings(window=window, **options)  # type: ignore[arg-type]
+        super().__init__(settings, where(settings, threads))
         self._time_unit = time_unit
-        self._ids = NodeIds()
         self._waiting = WaitingEvents()
-        threads = threads or default_thread_count()
-        self._graph = Graph(self.settings, threads)
-        bench = Workbench(threads, self.settings.top_k)
-        self._rankings: dict[str, Ranking] = {
-            name: Ranking(name, self.settings, self._graph, bench) for name in self.settings.scorers
-        }
-        # A frame's index plus this is its number. It is fixed when the first frame is sealed.
-        self._numbering = 0
+        self._deleted = Deleted()
         self._sealed_frames = 0
         self._release_at = 0
 
     @classmethod
-    def from_settings(cls, settings: ModelSettings, time_unit: TimeUnit = "auto") -> Self:
-        return cls(time_unit=time_unit, **asdict(settings))
+    def from_settings(
+        cls,
+        settings: ModelSettings,
+        time_unit: TimeUnit = "auto",
+        where: ModelMaker = in_this_process,
+    ) -> Self:
+        return cls(time_unit=time_unit, where=where, **asdict(settings))
 
     # Events and frames
 
@@ -97,8 +95,9 @@ class LinkPredictor:
             starts = range(0, len(batch), _EVENTS_AT_ONCE)
             parts = [self.add(batch[start : start + _EVENTS_AT_ONCE]) for start in starts]
             return Intake(*map(sum, zip(*parts, strict=True)))
-        src, dst = self._ids.intern(batch.src), self._ids.intern(batch.dst)
-        events = Events(src, dst, batch.ts, self.window.index(batch.ts))
+        kept = batch[~self.deleted(batch)] if self._deleted else batch
+        src, dst = self._ids.intern(kept.src), self._ids.intern(kept.dst)
+        events = Events(src, dst, kept.ts, self.window.index(kept.ts))
         events = events.select((src != dst).nonzero()[0])
         late = 0
         if self._sealed_frames:
@@ -117,7 +116,7 @@ class LinkPredictor:
         last = self._waiting.last_frame()
         if last is not None:
             self.seal(self.window.end(last))
-        return self._close_sealed()
+        return self._update()
 
     def seal(self, ms: int) -> None:
         """Let the frames that end at or before `ms` take no more events, and leave their work.
@@ -135,67 +134,14 @@ class LinkPredictor:
     def close(self, ms: int) -> Update:
         """`advance` to a time in milliseconds. Frames sealed beyond it close too."""
         self.seal(ms)
-        return self._close_sealed()
+        return self._update()
 
-    # Predictions
-
-    def top(self, node: str | int, scorer: str) -> list[Prediction]:
-        """A node's list, best first; empty for an unknown node."""
-        ranking, (number,) = self._ranking(scorer), self._find(node)
-        if number >= len(ranking.sizes):
-            return []
-        entries = ranking.listed(number)
-        others = self._ids.text(entries["node"].copy()).to_pylist()
-        return [
-            Prediction(other, rounded(key * ranking.formula.scale), bool(detail & 1))
-            for other, (key, _, detail) in zip(others, entries.tolist(), strict=True)
-        ]
-
-    def score(self, node: str | int, other: str | int, scorer: str) -> float:
-        """Any pair's score, whether or not it is excluded; 0 if it has no link and no wedge."""
-        formula = FORMULAS[check_scorer(scorer, FORMULAS)](self._graph, self.settings)
-        one, two = self._find(node, other)
-        if one == two or max(one, two) >= len(self._graph.adjacency.nodes):
-            return 0.0
-        key = pairs.pair_key(self._graph.adjacency, self._ids.ranks, formula, one, two)
-        return rounded(key * formula.scale)
-
-    def top_pairs(self, scorer: str) -> list[Pair]:
-        """The `top_k` pairs of the whole graph, best first."""
-        ranking = self._ranking(scorer)
-        nodes, entries = pairs.best_pairs(ranking.board.lists, self._ids.ranks, ranking.board.k)
-        names = self._ids.text(np.concatenate([nodes, entries["node"]])).to_pylist()
-        return [
-            Pair(node, other, rounded(key * ranking.formula.scale), bool(detail & 1))
-            for node, other, (key, _, detail) in zip(
-                names, names[len(nodes) :], entries.tolist(), strict=False
-            )
-        ]
-
-    def lists(self, scorer: str, nodes: Sequence[str] | None = None) -> Iterator[Lists]:
-        """Every non-empty list, or else those of some nodes, encoded."""
-        ranking = self._ranking(scorer)
-        if nodes is None:
-            yield from self._encode(ranking, ranking.sizes.nonzero()[0].astype(np.uint32))
-            return
-        ids = arrow.from_strings(list(nodes))
-        numbers = self._ids.find(ids)
-        has_list = numbers < len(ranking.sizes)
-        yield from self._encode(ranking, numbers[has_list])
-        if not has_list.all():
-            yield Lists.absent(ids.take(arrow.from_numpy(np.flatnonzero(~has_list))))
-
-    # Progress and size
-
-    @property
-    def frame(self) -> int:
-        """The number of the last closed frame, or 0."""
-        return self._graph.frame
-
-    @property
-    def as_of_ms(self) -> int | None:
-        """The end of the last closed frame."""
-        return self._end_of(self.frame)
+    def upcoming(self, ms: int) -> Events:
+        """A copy of the events that `close(ms)` would apply, in frame order."""
+        last = self.window.index(int(ms)) - 1
+        if self._sealed_frames:
+            last = max(last, self._sealed_frames - self._numbering)
+        return self._waiting.peek(last)
 
     @property
     def sealed_ms(self) -> int | None:
@@ -213,92 +159,123 @@ class LinkPredictor:
         """Events whose frames have not closed."""
         return len(self._waiting)
 
-    @property
-    def node_count(self) -> int:
-        """Nodes that have a pair in the graph."""
-        return self._graph.node_count
+    # People's wishes
 
-    @property
-    def pair_count(self) -> int:
-        return self._graph.pair_count
+    def control(self, controls: Iterable[Control]) -> Update:
+        """Block, dismiss, undo either, or delete, in order, and correct the lists at once.
 
-    @property
-    def mean_edge_weight(self) -> float:
-        """The mean of LCF's weights over the graph's pairs."""
-        return self._graph.mean_edge_weight
+        Sealed frames close first. A senseless control raises `InputError`, and none is applied.
+        """
+        return self._update([Control(*control).checked() for control in controls])
+
+    def deleted(self, batch: EventBatch) -> NDArray[np.bool_]:
+        """Which events have an end that was deleted."""
+        found = np.zeros(len(batch), np.bool_)
+        for ids in (batch.src, batch.dst) if self._deleted else ():
+            rows = np.flatnonzero(self.numbers(ids) == UNKNOWN)
+            found[rows] |= self._deleted.among(ids.take(arrow.from_numpy(rows)))
+        return found
 
     # Saving
 
     def state(self) -> dict[str, NDArray[Any]]:
         """A copy of all that cannot be computed again, as flat arrays of numbers."""
         frames = saving.Frames(self.frame, self._sealed_frames, self._numbering)
-        return saving.save(frames, self._ids, self._graph, self._waiting, self._nodes_in_use())
+        in_use = self._nodes_in_use()
+        numbers = saving.renumbering(in_use)
+        own = saving.save(frames, self.ids(in_use), self._waiting, numbers)
+        return own | self.model.save(numbers) | self._hidden.save(numbers) | self._deleted.save()
 
     @classmethod
     def from_state(
         cls,
         settings: ModelSettings,
-        state: Mapping[str, NDArray[Any]],
+        state: State,
         time_unit: TimeUnit = "auto",
+        where: ModelMaker = in_this_process,
     ) -> Self:
         """The predictor that gave a `state`, given the same `STATE_SETTINGS`.
 
         A shorter `horizon` is fine too, and drops the pairs that are past it at once.
         Raises `DamagedSnapshotError` if no predictor could have given it.
         """
-        predictor = cls.from_settings(settings, time_unit)
-        _, predictor._sealed_frames, predictor._numbering = saving.restore(
-            state, predictor.window, predictor._ids, predictor._graph, predictor._waiting
-        )
-        predictor._refresh(None)
+        predictor = cls.from_settings(settings, time_unit, where)
+        predictor._restore(state)
         return predictor
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Some arrays are views of others, which a plain copy would tear apart.
         return self.from_state, (self.settings, self.state(), self._time_unit)
 
-    def _close_sealed(self) -> Update:
+    def _restore(self, state: State) -> None:
+        frames = saving.restore(state, self.window, self._ids, self._waiting)
+        self._sealed_frames, self._numbering = frames.sealed, frames.numbering
+        self._hidden.restore(state, len(self._ids))
+        self._deleted.restore(state)
+        self._grow()
+        self.model.hide(self._hidden.keys, NO_NODES)
+        self.model.restore(state, frames.closed)
+        self.model.refresh()
+
+    def _update(self, controls: Sequence[Control] = ()) -> Update:
+        """Close the sealed frames, apply some controls, and refresh the lists once."""
         frames, waiting = self._sealed_frames - self.frame, self.waiting
-        kinds, changed = Kinds(), dict.fromkeys(self._rankings, _NO_NODES)
-        if frames:
-            kinds, changes = self._apply_sealed()
-            changed = self._refresh(changes)
+        kinds = self._close_sealed() if frames else Kinds()
+        applied = waiting - self.waiting
+        if controls:
+            self._obey(controls)
+        changed: dict[str, Nodes] = dict.fromkeys(self.settings.scorers, NO_NODES)
+        if frames or controls:
+            changed = self.model.refresh()
         frame = self.frame
 
         def encode_changed(scorer: str, include_empty: bool) -> Iterator[Lists]:
             if self.frame != frame:
                 raise RuntimeError(f"frame {frame}'s lists are gone: frame {self.frame} has closed")
-            ranking, nodes = self._rankings[scorer], changed[scorer]
-            return self._encode(
-                ranking, nodes if include_empty else nodes[ranking.sizes[nodes] > 0]
-            )
+            return self._encode(scorer, changed[scorer], include_empty)
 
-        if frames and len(self._ids) > self._release_at:
+        # A node that was just deleted is still named, and releasing would make it known again.
+        if frames and not controls and len(self._ids) > self._release_at:
             self._release_ids(*changed.values())
-        applied = waiting - self.waiting
         return Update(
             frame, self.as_of_ms, frames, applied, kinds, changed, self._ids.names, encode_changed
         )
 
-    def _apply_sealed(self) -> tuple[Kinds, Changes | None]:
-        """Bring the graph up to date. A backlog goes in parts, and changes too much to follow."""
-        graph, through = self._graph, self._sealed_frames - self._numbering
-        graph.reserve(self._ids.limit)
-        parts = []
-        while graph.frame < self._sealed_frames:
+    def _close_sealed(self) -> Kinds:
+        """Bring the graph up to date. A backlog goes in parts."""
+        through, parts = self._sealed_frames - self._numbering, []
+        self._grow()
+        while self.frame < self._sealed_frames:
             # A part takes working memory, but may also cost a pass over the whole graph.
-            size = min(max(graph.pair_count, _PART_EVENTS), 16 * _PART_EVENTS)
+            size = min(max(self.pair_count, _PART_EVENTS), 16 * _PART_EVENTS)
             last = self._waiting.end_of_part(through, size)
-            changes, kinds = graph.close(
-                self._waiting.take(last), self._numbering, last + self._numbering
-            )
-            graph.adjacency.tidy()
-            parts.append(kinds)
-        return Kinds(*map(sum, zip(*parts, strict=True))), changes if len(parts) == 1 else None
+            events = self._waiting.take(last)
+            parts.append(self.model.close(events, self._numbering, last + self._numbering))
+        return Kinds.total(parts)
 
-    def _refresh(self, changes: Changes | None) -> dict[str, Nodes]:
-        ranks = self._ids.ranks
-        return {name: ranking.refresh(ranks, changes) for name, ranking in self._rankings.items()}
+    def _obey(self, controls: Sequence[Control]) -> None:
+        # A deletion is final, so it comes to the same whether it is first or last.
+        doomed = [str(node) for action, node, _ in controls if action == "delete"]
+        self._deleted.add(doomed)
+        erased = np.setdiff1d(self.numbers(arrow.from_strings(doomed)), UNKNOWN).astype(np.uint32)
+        if len(erased):
+            self._ids.retire(erased)
+            self._waiting.drop(erased)
+            self._hidden.forget(erased)
+        gone = self._deleted
+        wishes = [wish for wish in controls if wish.node not in gone and wish.other not in gone]
+        ends = self._ids.intern(
+            arrow.from_strings([str(end) for wish in wishes for end in wish[1:]])
+        )
+        censored = self._hidden.apply([wish.action for wish in wishes], ends[::2], ends[1::2])
+        self._grow()
+        self.model.hide(self._hidden.keys, censored)
+        if len(erased):
+            self.model.erase(erased)
+
+    def _grow(self) -> None:
+        self.ranks = self._ids.ranks[: self._ids.limit]
+        self.model.grow(self.ranks)
 
     def _release_ids(self, *still_named: Nodes) -> None:
         """Forget the nodes that nothing refers to, so that memory levels off under a horizon."""
@@ -308,22 +285,10 @@ class LinkPredictor:
         self._release_at = len(self._ids) * 5 // 4
 
     def _nodes_in_use(self, *others: Nodes) -> Nodes:
-        self._graph.reserve(self._ids.limit)
-        in_use = self._graph.adjacency.nodes["size"] > 0
+        in_use = np.zeros(self._ids.limit, np.bool_)
+        in_use[: len(self.ranks)] = self.model.in_use()
         self._waiting.mark_nodes(in_use)
+        self._hidden.mark_nodes(in_use)
         for nodes in others:
             in_use[nodes] = True
         return np.flatnonzero(in_use).astype(np.uint32)
-
-    def _ranking(self, scorer: str) -> Ranking:
-        return self._rankings[check_scorer(scorer, self._rankings)]
-
-    def _find(self, *nodes: str | int) -> list[int]:
-        numbers: list[int] = self._ids.find(arrow.from_strings(list(map(to_id, nodes)))).tolist()
-        return numbers
-
-    def _encode(self, ranking: Ranking, nodes: Nodes) -> Iterator[Lists]:
-        return encode(self._ids, ranking, nodes, self.frame, format_ms(self.as_of_ms or 0))
-
-    def _end_of(self, frame: int) -> int | None:
-        return self.window.end(frame - self._numbering) if frame else None

@@ -1,14 +1,17 @@
 """What the predictor returns."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from stream_lp.arrays import Nodes
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_lp.arrays import Floats, Integers, Nodes
 from stream_lp.encoding import Lists
 from stream_lp.errors import SettingsError
 from stream_lp.events.times import format_ms
-from stream_lp.graph.graph import Kinds
+from stream_lp.graph.census import Kinds
 from stream_lp.graph.ids import Names, text_of
 
 
@@ -29,8 +32,48 @@ class Pair(NamedTuple):
     known: bool
 
 
+class Part(NamedTuple):
+    """What the pair's own link, a common neighbour or a learned factor adds to a score.
+
+    `others` is the sum for the common neighbours that are not named.
+    """
+
+    kind: Literal["link", "neighbour", "others", "factor"]
+    name: str | None
+    score: float
+
+
+class Explanation(NamedTuple):
+    """A pair's score, whether it is in the graph, its count of common neighbours, and the parts."""
+
+    score: float
+    known: bool
+    common: int
+    parts: list[Part]
+
+
+class Neighbour(NamedTuple):
+    """A node's partner, with the time and the frame of their latest event."""
+
+    node: str
+    time_ms: int
+    frame: int
+
+
+class Table(NamedTuple):
+    """Lists by node number, one to a row. Past its size, a row holds `UNKNOWN`."""
+
+    candidates: Nodes
+    scores: Floats
+    known: NDArray[np.bool_]
+    sizes: Integers
+
+
 class Intake(NamedTuple):
-    """What became of some events. `accepted` includes the late ones; self-loops are `ignored`."""
+    """What became of some events.
+
+    `accepted` includes the late ones. Self-loops and the events of deleted nodes are `ignored`.
+    """
 
     accepted: int
     late: int
@@ -39,7 +82,7 @@ class Intake(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Update:
-    """What one call that closes frames did."""
+    """What one call that closes frames or applies controls did."""
 
     #: The number of the last closed frame, or 0, and its end.
     frame: int
@@ -68,7 +111,7 @@ class Update:
         return self._encode(check_scorer(scorer, self._changed), include_empty)
 
 
-def check_scorer(scorer: str, scorers: Mapping[str, object]) -> str:
+def check_scorer(scorer: str, scorers: Collection[str]) -> str:
     """Refuse a scorer that the predictor does not keep lists for."""
     if scorer not in scorers:
         raise SettingsError(

@@ -78,17 +78,19 @@ class Adjacency:
             self.slots = self.slots._replace(**{name: new})
         self.nodes["start"], self.nodes["room"] = starts, rooms
 
-    def links(self, node: int) -> slice:
-        """The slots of a node's pairs in the graph."""
-        start = int(self.nodes["start"][node])
-        return slice(start, start + int(self.nodes["degree"][node]))
-
 
 @slicer
 def neighbours(nodes: Records, slots: Slots, node: int) -> Nodes:
     """A node's neighbours in the graph."""
     segment = nodes[node]
     return slots.neighbour[segment.start : segment.start + segment.degree]
+
+
+@slicer
+def neighbours_ever(nodes: Records, slots: Slots, node: int) -> Nodes:
+    """Those, and the ones that are remembered past the horizon."""
+    segment = nodes[node]
+    return slots.neighbour[segment.start : segment.start + segment.size]
 
 
 @subroutine
@@ -98,15 +100,13 @@ def room_for(size: int) -> int:
 
 
 @subroutine
-def move_segment(slots: Slots, segment: Record, start: int) -> None:
-    """Move a segment to free slots."""
-    for offset in range(segment.size):
-        source, target = unsigned(segment.start + offset), unsigned(start + offset)
-        slots.neighbour[target] = slots.neighbour[source]
-        slots.total[target] = slots.total[source]
-        slots.time[target] = slots.time[source]
-        slots.frame[target] = slots.frame[source]
-    segment.start = start
+def copy_slots(slots: Slots, first: int, copy: Slots, at: int, count: int) -> None:
+    for offset in range(count):
+        source, target = unsigned(first + offset), unsigned(at + offset)
+        copy.neighbour[target] = slots.neighbour[source]
+        copy.total[target] = slots.total[source]
+        copy.time[target] = slots.time[source]
+        copy.frame[target] = slots.frame[source]
 
 
 @subroutine

@@ -6,6 +6,7 @@ import numpy as np
 
 from stream_lp.arrays import Counts, Nodes, Records, record
 from stream_lp.graph.adjacency import room_for
+from stream_lp.graph.split import Split, owns
 from stream_lp.graph.waiting import Events
 from stream_lp.intrinsics import prefetch
 from stream_lp.jit import kernel, signed, slicer, subroutine
@@ -61,7 +62,7 @@ def _count(counts: Counts, node: int, visits: Records, visited: int, events: int
 
 @kernel
 def plan_visits(
-    nodes: Records, events: Events, due: Nodes, counts: Counts, visits: Records
+    nodes: Records, events: Events, split: Split, due: Nodes, counts: Counts, visits: Records
 ) -> tuple[int, int]:
     """List the nodes that have an event or are `due`, and give each its range of contacts.
 
@@ -70,8 +71,10 @@ def plan_visits(
     """
     visited = 0
     for row in range(len(events.src)):
-        visited = _count(counts, events.src[row], visits, visited, 1)
-        visited = _count(counts, events.dst[row], visits, visited, 1)
+        if owns(split, events.dst[row]):
+            visited = _count(counts, events.src[row], visits, visited, 1)
+        if owns(split, events.src[row]):
+            visited = _count(counts, events.dst[row], visits, visited, 1)
     for node in due:
         visited = _count(counts, node, visits, visited, 0)
     if visited > len(nodes) // 8:
@@ -103,7 +106,12 @@ def _file(
 
 @kernel
 def file_contacts(
-    events: Events, numbering: int, cursors: Counts, changes: Changes, contacts: Records
+    events: Events,
+    split: Split,
+    numbering: int,
+    cursors: Counts,
+    changes: Changes,
+    contacts: Records,
 ) -> None:
     """Sort the events by node, stably, and zero the `cursors` that `plan_visits` set."""
     for row in range(len(events.src)):
@@ -111,8 +119,10 @@ def file_contacts(
             prefetch(contacts, cursors[events.src[row + _AHEAD]])
             prefetch(contacts, cursors[events.dst[row + _AHEAD]])
         src, dst, frame = events.src[row], events.dst[row], events.frame[row] + numbering
-        _file(cursors, contacts, src, dst, events.time[row], frame)
-        _file(cursors, contacts, dst, src, events.time[row], frame)
+        if owns(split, dst):
+            _file(cursors, contacts, src, dst, events.time[row], frame)
+        if owns(split, src):
+            _file(cursors, contacts, dst, src, events.time[row], frame)
     for index in range(len(changes.visits)):
         node = changes.visits[index].node
         cursors[node], changes.places[node] = 0, index

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_lp.arrays import Counts, Integers, Record, Records, record
-from stream_lp.graph.adjacency import Slots, move_segment, prefetch_segment, room_for, swap_slots
+from stream_lp.graph.adjacency import Slots, copy_slots, prefetch_segment, room_for, swap_slots
 from stream_lp.graph.changes import Changes
 from stream_lp.graph.rewards import Rewards, earn, has_faded
 from stream_lp.intrinsics import fetch_add
@@ -49,7 +49,7 @@ class Closing(NamedTuple):
 
 
 @subroutine
-def _add_time(tally: Record, time: float, sign: int) -> None:
+def add_time(tally: Record, time: float, sign: int) -> None:
     tally.time_high += sign * (signed(time) >> TIME_LOW_BITS)
     tally.time_low += sign * (signed(time) & ((1 << TIME_LOW_BITS) - 1))
 
@@ -66,7 +66,7 @@ def _pass_silence(
     if until - last < closing.horizon:
         return True
     tally.expired += 1
-    _add_time(tally, slots.time[slot], -1)
+    add_time(tally, slots.time[slot], -1)
     slots.total[slot] = slots.time[slot] = slots.frame[slot] = 0
     return False
 
@@ -88,19 +88,27 @@ def _meet(
         slots.total[slot] = earn(rewards, slots.total[slot], reward, contact.frame)
         slots.frame[slot] = contact.frame
     if not linked or contact.time > slots.time[slot]:
-        _add_time(tally, slots.time[slot], -1)
-        _add_time(tally, contact.time, 1)
+        add_time(tally, slots.time[slot], -1)
+        add_time(tally, contact.time, 1)
         slots.time[slot] = contact.time
 
 
 @subroutine
-def _summarize(slots: Slots, segment: Record) -> None:
+def summarize(slots: Slots, segment: Record) -> None:
     oldest, newest, largest, frame = math.inf, -math.inf, 0.0, _NO_FRAME
     for slot in range(unsigned(segment.start), unsigned(segment.start + segment.degree)):
         oldest, newest = min(oldest, slots.time[slot]), max(newest, slots.time[slot])
         largest, frame = max(largest, abs(slots.total[slot])), min(frame, slots.frame[slot])
     segment.oldest_time, segment.newest_time = oldest, newest
     segment.largest_total, segment.oldest_frame = largest, frame
+
+
+@subroutine
+def set_degree(slots: Slots, segment: Record, degree: int, tally: Record) -> None:
+    tally.links += degree - segment.degree
+    tally.nodes += (degree > 0) - (segment.degree > 0)
+    segment.degree = degree
+    summarize(slots, segment)
 
 
 @subroutine
@@ -120,7 +128,9 @@ def _find_slots(
         size += offset == _NEW
     if size > segment.room:
         segment.room = room_for(size)
-        move_segment(slots, segment, fetch_add(shared, END, segment.room))
+        start = fetch_add(shared, END, segment.room)
+        copy_slots(slots, segment.start, slots, start, segment.size)
+        segment.start = start
     for slot in range(unsigned(segment.start + segment.size), unsigned(segment.start + size)):
         slots.total[slot] = slots.time[slot] = slots.frame[slot] = 0
     segment.size = size
@@ -154,13 +164,9 @@ def _conclude(
                 swap_slots(slots, slot, linked_end)
             linked_end += unsigned(1)
 
-    degree = signed(linked_end - start)
-    tally.links += degree - segment.degree
-    tally.nodes += (degree > 0) - (segment.degree > 0)
-    segment.degree = degree
+    set_degree(slots, segment, signed(linked_end - start), tally)
     if not closing.keeps_expired:
-        segment.size = degree
-    _summarize(slots, segment)
+        segment.size = segment.degree
 
 
 @kernel
@@ -221,4 +227,4 @@ def summarize_all(nodes: Records, slots: Slots, rewards: Rewards) -> None:
         for slot in range(segment.start, segment.start + segment.degree):
             if has_faded(rewards, slots.frame[slot]):
                 slots.total[slot] = 0
-        _summarize(slots, segment)
+        summarize(slots, segment)

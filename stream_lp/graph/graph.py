@@ -5,15 +5,17 @@ follow from these, so nothing is stored for candidate pairs.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from stream_lp.arrays import Nodes, grown
+from stream_lp.arrays import NO_NODES, Nodes, grown
 from stream_lp.graph import closing
 from stream_lp.graph.adjacency import Adjacency
+from stream_lp.graph.census import Census, Kinds
 from stream_lp.graph.changes import CHANGE, CONTACT, VISIT, Changes, file_contacts, plan_visits
+from stream_lp.graph.erasing import erase_pairs
 from stream_lp.graph.rewards import Rewards
+from stream_lp.graph.split import WHOLE, Split
 from stream_lp.graph.waiting import Events
 from stream_lp.settings import ModelSettings
 from stream_lp.threads import run_together, threads_for
@@ -22,47 +24,25 @@ _CONTACTS_PER_THREAD = 15_000
 _NO_HORIZON = 1 << 62
 
 
-class Kinds(NamedTuple):
-    """How many pairs started, went on, stopped and passed the horizon."""
-
-    innovative: int = 0
-    conservative: int = 0
-    regressive: int = 0
-    expired: int = 0
-
-
 class Graph:
-    """Linked pairs as of the last closed frame."""
+    """Linked pairs as of the last closed frame, or a shard's ends of them."""
 
-    def __init__(self, settings: ModelSettings, threads: int) -> None:
+    def __init__(self, settings: ModelSettings, threads: int, split: Split = WHOLE) -> None:
         self.adjacency = Adjacency()
         self.rewards = Rewards.of(settings)
-        self.frame = 0
-        self.node_count = 0
-        self.pair_count = 0
+        self.census = Census()
+        self.split = split
         #: Bounds on the nodes' numbers, which are below it, and on their degrees.
         self.node_limit = self.degree_limit = 0
-        self.oldest_time = math.inf
-        self.newest_time = -math.inf
         self.horizon = settings.horizon or _NO_HORIZON
         self.keeps_expired = settings.exclude == "ever"
-        self._time_sum = 0
         # A node that has the oldest time, and one that has the newest.
         self._oldest_node = self._newest_node = 0
-        self._active: Nodes = np.empty(0, np.uint32)
+        self._active = NO_NODES
         # Working memory, for each node.
         self._counts = self._places = np.zeros(0, np.uint32)
         self._offsets = [np.zeros(0, np.uint32)] * threads
         self.threads = threads
-
-    @property
-    def mean_edge_weight(self) -> float:
-        """The mean of LCF's weights; 0 for an empty graph."""
-        if not self.pair_count:
-            return 0.0
-        span = int(self.newest_time - self.oldest_time)
-        above_oldest = self._time_sum - self.pair_count * int(self.oldest_time)
-        return above_oldest / (self.pair_count * span) if span else 1.0
 
     def reserve(self, limit: int) -> None:
         """Make room for nodes with numbers below `limit`."""
@@ -74,7 +54,7 @@ class Graph:
     def close(self, events: Events, numbering: int, through: int) -> tuple[Changes, Kinds]:
         """Close every frame up to number `through`, given their events in frame order.
 
-        An event's frame number is its `frame` plus `numbering`.
+        An event's frame number is its `frame` plus `numbering`. The kinds count ends of pairs.
         """
         nodes, rewards = self.adjacency.nodes, self.rewards.at(through)
         halvings, self.rewards = rewards.halvings - self.rewards.halvings, rewards
@@ -86,29 +66,32 @@ class Graph:
         if halvings:
             closing.summarize_all(nodes, self.adjacency.slots, rewards)
 
-        *kinds, links, linked_nodes, time_high, time_low = map(sum, zip(*tallies, strict=True))
-        self.frame = through
-        self.node_count += linked_nodes
-        self.pair_count += links // 2
-        self._time_sum += ((time_high << closing.TIME_LOW_BITS) + time_low) // 2
         self._active = changes.visits["node"][changes.visits["active"]]
-        if len(changes.visits):
-            self._track_extremes(*closing.extremes(nodes, changes.visits))
-        return changes, Kinds(*(count // 2 for count in kinds))
+        return changes, self._take_census(through, changes, tallies)
+
+    def erase(self, erased: Nodes, neighbours: Nodes) -> Changes:
+        """Drop every pair of some nodes, given in order, and given the far end of each pair."""
+        visited = np.union1d(erased, neighbours)
+        visits, tallies = np.zeros(len(visited), VISIT), np.zeros(1, closing.TALLY)
+        visits["node"] = visited
+        changes = Changes(visits, np.empty(2 * len(neighbours), CHANGE), self._places)
+        erase_pairs(self.adjacency.nodes, self.adjacency.slots, erased, changes, tallies)
+        self._take_census(self.census.frame, changes, tallies.tolist())
+        return changes
 
     def adopt(self, adjacency: Adjacency, frame: int) -> None:
-        """Become the graph that an adjacency of packed segments held after `frame`."""
-        self.adjacency, self.frame, self.rewards = adjacency, frame, self.rewards.at(frame)
+        """Become the graph that `packing.unpack` gave, as it was after `frame`."""
+        self.adjacency, self.rewards = adjacency, self.rewards.at(frame)
         nodes, slots = adjacency.nodes, adjacency.slots
-        self.reserve(len(nodes))
+        self.reserve(self.node_limit)
         closing.summarize_all(nodes, slots, self.rewards)
-        self.node_count = int(np.count_nonzero(nodes["degree"]))
-        self.pair_count = int(nodes["degree"].sum()) // 2
         self.degree_limit = int(nodes["degree"].max())
         high, low = np.divmod(slots.time.astype(np.int64), 1 << closing.TIME_LOW_BITS)
-        self._time_sum = ((int(high.sum()) << closing.TIME_LOW_BITS) + int(low.sum())) // 2
-        self._active = np.unique(slots.neighbour[slots.frame == frame])
-        self._find_extremes()
+        time_sum = (int(high.sum()) << closing.TIME_LOW_BITS) + int(low.sum())
+        counts = int(np.count_nonzero(nodes["degree"])), int(nodes["degree"].sum())
+        self.census = Census(frame, *counts, time_sum, *self._find_extremes())
+        ends, latest = np.cumsum(nodes["room"]), np.flatnonzero(slots.frame == frame)
+        self._active = np.unique(ends.searchsorted(latest, "right")).astype(np.uint32)
 
     def _visit(
         self, events: Events, numbering: int, through: int
@@ -117,14 +100,14 @@ class Graph:
         adjacency, nodes, due = self.adjacency, self.adjacency.nodes, self._due(through)
         contacts = np.empty(2 * len(events.src), CONTACT)
         visits = np.empty(min(len(contacts) + len(due), len(nodes)), VISIT)
-        visited, bound = plan_visits(nodes, events, due, self._counts, visits)
+        visited, bound = plan_visits(nodes, events, self.split, due, self._counts, visits)
         threads = threads_for(len(contacts) + bound // 8, _CONTACTS_PER_THREAD, self.threads)
         # Any thread may find all the changes. The places that stay unused cost no memory.
         changes = Changes(visits[:visited], np.empty(threads * bound, CHANGE), self._places)
-        file_contacts(events, numbering, self._counts, changes, contacts)
+        file_contacts(events, self.split, numbering, self._counts, changes, contacts)
         adjacency.reserve_slots(bound)
 
-        frames = closing.Closing(self.frame, through, self.horizon, self.keeps_expired)
+        frames = closing.Closing(self.census.frame, through, self.horizon, self.keeps_expired)
         shared = np.array([adjacency.end, 0])
         common = nodes, adjacency.slots, contacts, changes, frames, self.rewards, shared
         # Rows apart, so that threads do not share a cache line.
@@ -146,22 +129,37 @@ class Graph:
         expiring = (nodes["oldest_frame"] <= through - self.horizon) & (nodes["degree"] > 0)
         return np.concatenate([self._active, np.flatnonzero(expiring).astype(np.uint32)])
 
-    def _track_extremes(self, oldest_visited: int, newest_visited: int, degree: int) -> None:
-        self.degree_limit = max(self.degree_limit, degree)
-        oldest, newest = self.adjacency.nodes["oldest_time"], self.adjacency.nodes["newest_time"]
-        if oldest.item(oldest_visited) <= self.oldest_time:
-            self._oldest_node, self.oldest_time = oldest_visited, oldest.item(oldest_visited)
-        if newest.item(newest_visited) >= self.newest_time:
-            self._newest_node, self.newest_time = newest_visited, newest.item(newest_visited)
-        held = oldest.item(self._oldest_node), newest.item(self._newest_node)
-        if held != (self.oldest_time, self.newest_time):
-            self._find_extremes()
+    def _take_census(self, frame: int, changes: Changes, tallies: list[tuple[int, ...]]) -> Kinds:
+        *kinds, ends, nodes, time_high, time_low = map(sum, zip(*tallies, strict=True))
+        last = self.census
+        time_sum = last.time_sum + (time_high << closing.TIME_LOW_BITS) + time_low
+        counts = last.node_count + nodes, last.ends + ends
+        self.census = Census(frame, *counts, time_sum, *self._track_extremes(changes))
+        return Kinds(*kinds)
 
-    def _find_extremes(self) -> None:
+    def _track_extremes(self, changes: Changes) -> tuple[float, float]:
+        """The oldest and the newest time. It takes a search only if their nodes have lost them."""
+        oldest, newest, nodes = (
+            self.census.oldest_time,
+            self.census.newest_time,
+            self.adjacency.nodes,
+        )
+        if not len(changes.visits):
+            return oldest, newest
+        oldest_visited, newest_visited, degree = closing.extremes(nodes, changes.visits)
+        self.degree_limit = max(self.degree_limit, degree)
+        oldest_at, newest_at = nodes["oldest_time"].item, nodes["newest_time"].item
+        if oldest_at(oldest_visited) <= oldest:
+            self._oldest_node, oldest = oldest_visited, oldest_at(oldest_visited)
+        if newest_at(newest_visited) >= newest:
+            self._newest_node, newest = newest_visited, newest_at(newest_visited)
+        held = oldest_at(self._oldest_node), newest_at(self._newest_node)
+        return held if held == (oldest, newest) else self._find_extremes()
+
+    def _find_extremes(self) -> tuple[float, float]:
         nodes = self.adjacency.nodes
         linked = nodes["degree"] > 0
         oldest = np.where(linked, nodes["oldest_time"], math.inf)
         newest = np.where(linked, nodes["newest_time"], -math.inf)
         self._oldest_node, self._newest_node = int(oldest.argmin()), int(newest.argmax())
-        self.oldest_time = oldest.item(self._oldest_node)
-        self.newest_time = newest.item(self._newest_node)
+        return oldest.item(self._oldest_node), newest.item(self._newest_node)

@@ -26,6 +26,8 @@ _FNV_PRIME = np.uint64(0x100000001B3)
 _SHORT = 7
 _AHEAD = 16
 _LONG_KEY = np.uint64(1 << 63)
+# The key of no id: a short id's key has a 1 just above its bytes.
+_RETIRED = np.uint64(2)
 
 
 class Names(NamedTuple):
@@ -75,6 +77,16 @@ class NodeIds:
     def text(self, nodes: Nodes) -> pa.LargeStringArray:
         """The ids of some nodes."""
         return text_of(self.names, nodes)
+
+    def extending(self, prefix: bytes, first: int, last: int, most: int) -> tuple[Nodes, int]:
+        """Nodes from `first` on whose ids go on after a prefix, and the node to look at next."""
+        found = np.empty(most, np.uint32)
+        count, first = _extending(self.names, np.frombuffer(prefix, np.uint8), first, last, found)
+        return found[:count], first
+
+    def retire(self, nodes: Nodes) -> None:
+        """Let nobody find these nodes by id. They have their ids until they are released."""
+        _retire(self._buckets, self._seed, self.names, nodes)
 
     def keep_only(self, kept: Nodes) -> None:
         """Release every other node's number and id. The kept nodes keep their numbers."""
@@ -257,10 +269,28 @@ def _insert_missing(
 
 
 @kernel
+def _retire(buckets: Records, seed: np.uint64, names: Names, nodes: Nodes) -> None:
+    for node in nodes:
+        name = name_of(names, node)
+        buckets[_probe(buckets, seed, names, name, _key(name, seed))].key = _RETIRED
+
+
+@kernel
+def _extending(names: Names, prefix: Bytes, first: int, last: int, found: Nodes) -> tuple[int, int]:
+    count = 0
+    while first < last and count < len(found):
+        name = name_of(names, first)
+        found[count] = first
+        count += len(name) > len(prefix) and _same(name[: len(prefix)], prefix)
+        first += 1
+    return count, first
+
+
+@kernel
 def _rehash(old: Records, new: Records, seed: np.uint64) -> None:
     mask = np.uint64(len(new) - 1)
     for index in range(len(old)):
-        if old[index].key:
+        if old[index].key and old[index].key != _RETIRED:
             at = scramble(old[index].key ^ seed) & mask
             while new[at].key:
                 at = (at + np.uint64(1)) & mask

@@ -10,6 +10,7 @@ all totals are scaled down by a power of two, which changes none of their digits
 """
 
 import math
+from functools import lru_cache
 from typing import NamedTuple, Self, get_args
 
 import numpy as np
@@ -38,6 +39,7 @@ class Rewards(NamedTuple):
     halvings: int = 0
 
     @classmethod
+    @lru_cache(maxsize=16)
     def of(cls, settings: ModelSettings) -> Self:
         rewards = (settings.innovative, settings.conservative, settings.regressive)
         grain = 2.0 ** (math.floor(math.log2(max(map(abs, rewards)))) - _GRAIN_BITS)

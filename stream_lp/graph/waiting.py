@@ -11,6 +11,7 @@ from stream_lp.arrays import Integers, Nodes
 
 _SAMPLE_STRIDE = 1024
 _LARGE_RUN = 10_000
+_NO_END = np.iinfo(np.int64).max
 
 
 class Events(NamedTuple):
@@ -67,9 +68,19 @@ class WaitingEvents:
         for run in self._runs:
             marks[run.src] = marks[run.dst] = True
 
-    def peek(self) -> Events:
-        """A copy of every waiting event."""
-        return _joined([NO_EVENTS, NO_EVENTS, *self._runs])
+    def peek(self, through: int = _NO_END) -> Events:
+        """A copy of the events up to a frame, or of all."""
+        due = self._runs.irange_key(max_key=through)
+        runs = [run.select(slice(run.frame.searchsorted(through, "right"))) for run in due]
+        return _joined([NO_EVENTS, NO_EVENTS, *runs])
+
+    def drop(self, nodes: Nodes) -> None:
+        """Remove some nodes' events."""
+        runs, self._count = list(self._runs), 0
+        self._runs.clear()
+        for run in runs:
+            kept = ~(np.isin(run.src, nodes) | np.isin(run.dst, nodes))
+            self.add(run if kept.all() else run.select(kept))
 
     def end_of_part(self, through: int, size: int) -> int:
         """A frame, `through` at most, up to which about `size` events wait."""

@@ -8,10 +8,12 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_lp.arrays import Hashes, Integers, Nodes, grown
+from stream_lp.arrays import Hashes, Integers, Nodes, Records, lengthened
+from stream_lp.graph.split import Split, place_of
 from stream_lp.intrinsics import exchange, fetch_add
-from stream_lp.jit import subroutine
+from stream_lp.jit import slicer, subroutine
 from stream_lp.scoring import topk
+from stream_lp.scoring.hidden import NONE_HIDDEN, is_hidden
 
 # Bits of a list's state, which is zero between refreshes: it may have changed; it needs its row;
 # it needs only its changed pairs; all its node's neighbours are stale.
@@ -21,6 +23,7 @@ QUEUE_LENGTH, NEXT_ROW = 0, 8
 
 
 class Board(NamedTuple):
+    #: A head for every node, and entries for the shard's own.
     lists: topk.TopLists
     locks: NDArray[np.uint16]
     #: A hash of each list's top k, as they stood after the last refresh.
@@ -29,16 +32,32 @@ class Board(NamedTuple):
     queue: Nodes
     counters: Integers
     k: int
+    split: Split
+    hidden: Integers
 
     @classmethod
-    def of(cls, lists: topk.TopLists, signatures: Hashes, k: int) -> Self:
-        queue, counters = np.empty(len(signatures), np.uint32), np.zeros(NEXT_ROW + 1, np.int64)
-        return cls(lists, lists.heads["lock"], signatures, queue, counters, k)
+    def empty(cls, k: int, room: int, split: Split) -> Self:
+        lists, counters = topk.TopLists.empty(0, room), np.zeros(NEXT_ROW + 1, np.int64)
+        signatures, queue = np.zeros(0, np.uint64), np.empty(0, np.uint32)
+        return cls(lists, lists.heads["lock"], signatures, queue, counters, k, split, NONE_HIDDEN)
 
     def with_room_for(self, nodes: int) -> Self:
         if nodes <= len(self.queue):
             return self
-        return self.of(self.lists.with_room_for(nodes), grown(self.signatures, nodes), self.k)
+        heads = lengthened(self.lists.heads, nodes)
+        return self._replace(
+            lists=topk.TopLists(
+                heads, lengthened(self.lists.entries, self.split.places_for(nodes))
+            ),
+            locks=heads["lock"],
+            signatures=lengthened(self.signatures, nodes),
+            queue=np.empty(nodes, np.uint32),
+        )
+
+
+@slicer
+def entries_of(board: Board, node: int) -> Records:
+    return board.lists.entries[place_of(board.split, node)]
 
 
 @subroutine
@@ -60,10 +79,12 @@ def may_want(board: Board, owner: int, key: float, node: int) -> bool:
 @subroutine
 def offer(board: Board, ranks: Hashes, owner: int, key: float, node: int, detail: int) -> None:
     """Give a list a candidate's new key, which is minus infinity if it is none any more."""
+    if is_hidden(board.hidden, owner, node):
+        return
     head = board.lists.heads[owner]
     while exchange(board.locks, owner, 1):
         pass
-    entries = board.lists.entries[owner]
+    entries = entries_of(board, owner)
     before = topk.remove(head, entries, node)
     after = topk.insert(head, entries, ranks, key, node, detail)
     if before != after and min(before, after) < board.k:

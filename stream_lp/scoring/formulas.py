@@ -12,8 +12,9 @@ frame and touch no list.
 import math
 from typing import NamedTuple
 
-from stream_lp.arrays import Floats, Record
-from stream_lp.graph.graph import Graph
+from stream_lp.arrays import Floats, Record, Records
+from stream_lp.graph.adjacency import Slots
+from stream_lp.graph.census import Census
 from stream_lp.graph.rewards import Rewards
 from stream_lp.jit import subroutine
 from stream_lp.settings import ModelSettings
@@ -41,39 +42,40 @@ class Formula(NamedTuple):
     feels_stops: bool
 
 
-def event(graph: Graph, settings: ModelSettings) -> Formula:
+def event(settings: ModelSettings, census: Census, nodes: Records, slots: Slots) -> Formula:
     """The event score of Soares and Prudêncio (2013), equation 9.
 
         event(u,v) = W(u,v) + alpha * sum over z in C of (W(u,z) + W(z,v))
 
     W is a pair's running total of rewards.
     """
+    rewards = Rewards.of(settings).at(census.frame)
     return Formula(
-        values=graph.adjacency.slots.total,
-        peaks=graph.adjacency.nodes["largest_total"],
+        values=slots.total,
+        peaks=nodes["largest_total"],
         own=True,
         gain=settings.alpha,
         times_common=False,
         origin=0.0,
-        scale=graph.rewards.scale(graph.frame),
-        grains=graph.rewards,
+        scale=rewards.scale(census.frame),
+        grains=rewards,
         feels_stops=True,
     )
 
 
-def lcf(graph: Graph, settings: ModelSettings) -> Formula:
+def lcf(settings: ModelSettings, census: Census, nodes: Records, slots: Slots) -> Formula:
     """Latest Common Friend, of Jagadishwari and Umadevi (2018).
 
         lcf(u,v) = |C| * sum over z in C of (w(u,z) + w(z,v))
 
     w runs from 0 for the pair with the oldest latest event to 1 for the one with the newest.
     """
-    newest = graph.newest_time if graph.pair_count else 0.0
+    newest = census.newest_time if census.ends else 0.0
     # If all times are equal, an origin just before them makes every weight 1.
-    origin = min(graph.oldest_time, newest - 1)
+    origin = min(census.oldest_time, newest - 1)
     return Formula(
-        values=graph.adjacency.slots.time,
-        peaks=graph.adjacency.nodes["newest_time"],
+        values=slots.time,
+        peaks=nodes["newest_time"],
         own=False,
         gain=0.0,
         times_common=True,

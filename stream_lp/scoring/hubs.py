@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from stream_lp.arrays import Floats, Integers, Records, record
+from stream_lp.arrays import Floats, Integers, Record, Records, record
 from stream_lp.graph.adjacency import neighbours
 from stream_lp.graph.ids import scramble
 from stream_lp.jit import subroutine
@@ -59,12 +59,12 @@ class HubTable(NamedTuple):
 
 
 @subroutine
-def choose_hubs(view: View, formula: Formula, node: int, hubs: Integers) -> tuple[int, int]:
+def choose_hubs(view: View, formula: Formula, segment: Record, hubs: Integers) -> tuple[int, int]:
     """Write the hubs that a row would skip. Returns their count and the wedges that remain.
 
     Of modest hubs, only those near the largest count, so that many rows choose the same set.
     """
-    middles = neighbours(view.nodes, view.slots, node)
+    middles = view.slots.neighbour[segment.start : segment.start + segment.degree]
     largest = wedges = 0
     for middle in middles:
         largest = max(largest, view.nodes[middle].degree)
@@ -83,7 +83,7 @@ def choose_hubs(view: View, formula: Formula, node: int, hubs: Integers) -> tupl
                 count, skipped = count + 1, skipped + degree
     # The other wedges cost twice as much in a row that skips hubs.
     pays = 0 < count <= MOST_HUBS and skipped > wedges - skipped
-    if not (pays and survey(view, formula, node)[1]):
+    if not (pays and survey(view, formula, segment)[1]):
         count = skipped = 0
     hubs[count] = -1
     return count, wedges - skipped

@@ -32,10 +32,10 @@ def pays(view: View, formula: Formula, node: int, changed: Records) -> bool:
         pairs += 1 + partner.degree * spreads(formula, changed[index])
     if pairs >= view.nodes[node].degree:
         return False
-    saving, exact = wedges.survey(view, formula, node)
+    saving, exact = wedges.survey(view, formula, view.nodes[node])
     for index in range(len(changed)):
         if spreads(formula, changed[index]):
-            saving -= wedges.survey(view, formula, changed[index].partner)[0]
+            saving -= wedges.survey(view, formula, view.nodes[changed[index].partner])[0]
     return exact and saving > pairs * _PAIR_COST
 
 

@@ -5,20 +5,27 @@ computation from nothing would give, to the bit. What lies below the top k does 
 history, and is never shown.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_lp.arrays import Hashes, Nodes, Records
+from stream_lp.arrays import Hashes, Integers, Nodes
+from stream_lp.graph.census import Census
 from stream_lp.graph.changes import NO_CHANGES, Changes
 from stream_lp.graph.graph import Graph
 from stream_lp.scoring import refresh
-from stream_lp.scoring.board import NEXT_ROW, QUEUE_LENGTH, Board
-from stream_lp.scoring.formulas import FORMULAS
-from stream_lp.scoring.rows import Tools, score_rows
-from stream_lp.scoring.topk import TopLists
+from stream_lp.scoring.board import NEXT_ROW, QUEUE_LENGTH, QUEUED, Board
+from stream_lp.scoring.formulas import FORMULAS, Formula
+from stream_lp.scoring.listing import Listing
+from stream_lp.scoring.rows import Rows, Tools, score_rows
 from stream_lp.scoring.wedges import View
 from stream_lp.settings import ModelSettings
 from stream_lp.threads import run_together, threads_for
+
+#: Whether rows may skip hubs, in each round of a refresh. A list that runs short gets its row in
+#: the next round; if it skipped hubs and is still short, a plain one.
+ROUNDS = True, True, False
 
 # The work, in wedges, that makes up for waking another thread.
 _WEDGES_PER_THREAD = 50_000
@@ -26,6 +33,18 @@ _WEDGES_PER_THREAD = 50_000
 _ROWS_PER_TABLE = 8
 # Where this share of the nodes is touched, offers would cost more than the rows they save.
 _WIDESPREAD = 0.8
+
+
+class News(NamedTuple):
+    """What lists have to follow."""
+
+    #: Of the whole graph, as are the changes, which are None if there were too many to note.
+    census: Census
+    ranks: Hashes
+    changes: Changes | None
+    hidden: Integers
+    #: The nodes whose hidden candidates have changed.
+    censored: Nodes
 
 
 def list_room(top_k: int) -> int:
@@ -48,91 +67,123 @@ class Workbench:
 
 
 class Ranking:
-    """Keeps one scorer's lists in step with a graph."""
+    """Keeps one scorer's lists in step with a graph.
+
+    `refresh` does that. Shards take its steps one at a time, and exchange rows in between.
+    """
 
     def __init__(self, name: str, settings: ModelSettings, graph: Graph, bench: Workbench) -> None:
-        self.name = name
         self._settings, self._graph, self._bench = settings, graph, bench
         self._formula_of = FORMULAS[name]
-        self.formula = self._formula_of(graph, settings)
-        lists = TopLists.empty(0, list_room(settings.top_k))
-        self.board = Board.of(lists, np.zeros(0, np.uint64), settings.top_k)
+        self._formula = self._formula_for(graph.census)
+        self.board = Board.empty(settings.top_k, list_room(settings.top_k), graph.split)
+        self._changed: list[Nodes] = []
 
     @property
     def sizes(self) -> NDArray[np.int32]:
-        """Each list's length, spare places included. Nodes beyond the last have no list yet."""
+        """Each list's length, spare places included."""
         sizes: NDArray[np.int32] = self.board.lists.heads["size"]
         return sizes
 
-    def listed(self, node: int) -> Records:
-        """A node's top k entries."""
-        return self.board.lists.entries[node, : min(self.sizes[node], self.board.k)]
+    def listing(self, nodes: Nodes) -> Listing:
+        board = self.board
+        sizes = np.minimum(self.sizes[nodes], board.k).view(np.uint32)
+        places = board.split.places(nodes)
+        return Listing(nodes, places, sizes, board.lists.entries, self._formula.scale)
 
-    def refresh(self, ranks: Hashes, changes: Changes | None) -> Nodes:
-        """Follow a closing, or start afresh if `changes` is None. Returns the changed lists."""
-        graph, nodes = self._graph, self._graph.adjacency.nodes
-        limits = graph.node_limit, graph.degree_limit
-        view = View(nodes, graph.adjacency.slots, ranks, *limits, self._excluded_from())
-        before, self.formula = self.formula, self._formula_of(graph, self._settings)
-        board = self.board = self.board.with_room_for(len(nodes))
-
-        rise = self.formula.origin - before.origin
-        widespread = changes is not None and len(changes.visits) > _WIDESPREAD * graph.node_count
-        if changes is None or widespread or rise < 0 or self.formula.grains != before.grains:
-            rows, changes = self._mark_all_stale(), NO_CHANGES
-        else:
-            if rise:
-                refresh.raise_origin(view, board, rise)
-            rows = self._mark_stale(view, changes)
-
-        changed = np.empty(len(nodes) + 1, np.uint32)
-        count = 0
-        # A list that runs short gets its row. If it skipped hubs and is still short, a plain one.
-        for may_skip_hubs in (True, True, False):
-            self._score(view, rows, changes, may_skip_hubs)
-            count = refresh.settle(board, changed, count)
-            rows, changes = board.queue[: board.counters[QUEUE_LENGTH]], NO_CHANGES
-            if not len(rows):
+    def refresh(self, news: News) -> Nodes:
+        """Bring all lists up to date, and return those that changed."""
+        nodes, changes = self.plan(news)
+        for may_skip_hubs in ROUNDS:
+            rows = Rows(nodes, nodes, self._graph.adjacency.nodes, self.board.lists)
+            self.score(news, rows, changes, may_skip_hubs)
+            nodes, changes = self.settle(), NO_CHANGES
+            if not len(nodes):
                 break
-        return changed[:count].copy()
+        return self.take_changed()
 
-    def _excluded_from(self) -> int:
-        frame = self._graph.frame
-        return {"ever": 0, "last-frame": frame, "none": frame + 1}[self._settings.exclude]
+    def plan(self, news: News) -> tuple[Nodes, Changes]:
+        """The nodes whose rows are needed, and the changes that those must pass on."""
+        before, self._formula = self._formula, self._formula_for(news.census)
+        self.board = self.board.with_room_for(len(self._graph.adjacency.nodes))
+        if self.board.hidden is not news.hidden:
+            self.board = self.board._replace(hidden=news.hidden)
 
-    def _mark_all_stale(self) -> Nodes:
-        board, degrees = self.board, self._graph.adjacency.nodes["degree"]
-        rows = np.flatnonzero(degrees | self.sizes[: len(degrees)]).astype(np.uint32)
-        board.queue[: len(rows)], board.counters[QUEUE_LENGTH] = rows, len(rows)
-        return rows
+        rise, changes = self._formula.origin - before.origin, news.changes
+        if (
+            changes is None
+            or len(changes.visits) > _WIDESPREAD * news.census.node_count
+            or rise < 0
+            or self._formula.grains != before.grains
+        ):
+            return self._mark_all_stale(), NO_CHANGES
+        view = self._view(news)
+        if rise:
+            refresh.raise_origin(view, self.board, rise)
+        return self._mark_stale(view, changes, news.censored), changes
 
-    def _mark_stale(self, view: View, changes: Changes) -> Nodes:
-        stops_matter = self.formula.feels_stops or self._settings.exclude == "last-frame"
+    def score(self, news: News, rows: Rows, changes: Changes, may_skip_hubs: bool) -> None:
+        # Afresh, since a shard's slots may have moved to make room for the rows' pairs.
+        view, formula = self._view(news), self._formula_for(news.census)
+        fingerprints = np.empty(len(rows.nodes), np.uint64)
         hub_set = self._bench.tools(0, len(view.nodes)).table.wanted
-        refresh.mark_stale(view, self.formula, self.board, changes, stops_matter, hub_set)
-        rows = np.empty(self.board.counters[QUEUE_LENGTH], np.uint32)
-        return rows[: refresh.pick_rows(self.board, rows)]
-
-    def _score(self, view: View, rows: Nodes, changes: Changes, may_skip_hubs: bool) -> None:
-        fingerprints = np.empty(len(rows), np.uint64)
-        hub_set = self._bench.tools(0, len(view.nodes)).table.wanted
-        at_hubs, cost = refresh.fingerprint_rows(view, self.formula, rows, hub_set, fingerprints)
+        at_hubs, cost = refresh.fingerprint_rows(view, formula, rows, hub_set, fingerprints)
         sharing = 0
         if may_skip_hubs and at_hubs >= _ROWS_PER_TABLE:
-            rows, sharing = _shared_hubs_first(rows, fingerprints)
+            order, sharing = _shared_hubs_first(fingerprints)
+            rows = rows._replace(nodes=rows.nodes[order], places=rows.places[order])
 
         def score_some(thread: int) -> None:
             tools = self._bench.tools(thread, len(view.nodes))
-            score_rows(view, self.formula, self.board, tools, rows, sharing, changes)
+            score_rows(view, formula, self.board, tools, rows, sharing, changes)
 
         self.board.counters[NEXT_ROW] = 0
         run_together(score_some, threads_for(cost, _WEDGES_PER_THREAD, self._bench.threads))
 
+    def settle(self) -> Nodes:
+        """End a round. Returns the nodes whose lists have run short."""
+        board = self.board
+        changed = np.empty(board.counters[QUEUE_LENGTH] + 1, np.uint32)
+        self._changed.append(changed[: refresh.settle(board, changed)])
+        return board.queue[: board.counters[QUEUE_LENGTH]]
 
-def _shared_hubs_first(rows: Nodes, fingerprints: Hashes) -> tuple[Nodes, int]:
-    """Put the rows that are worth a table first, table by table, and count them."""
+    def take_changed(self) -> Nodes:
+        """The nodes whose top k has changed since this was last asked."""
+        changed, self._changed = np.concatenate(self._changed), []
+        return changed
+
+    def _formula_for(self, census: Census) -> Formula:
+        adjacency = self._graph.adjacency
+        return self._formula_of(self._settings, census, adjacency.nodes, adjacency.slots)
+
+    def _view(self, news: News) -> View:
+        graph, frame = self._graph, news.census.frame
+        excluded_from = {"ever": 0, "last-frame": frame, "none": frame + 1}[self._settings.exclude]
+        limits = graph.node_limit, graph.degree_limit
+        return View(
+            graph.adjacency.nodes, graph.adjacency.slots, news.ranks, *limits, excluded_from
+        )
+
+    def _mark_all_stale(self) -> Nodes:
+        board, degrees = self.board, self._graph.adjacency.nodes["degree"]
+        rows = np.flatnonzero(degrees | self.sizes).astype(np.uint32)
+        board.queue[: len(rows)], board.counters[QUEUE_LENGTH] = rows, len(rows)
+        board.lists.heads["state"][rows] = QUEUED
+        return rows
+
+    def _mark_stale(self, view: View, changes: Changes, censored: Nodes) -> Nodes:
+        formula, board = self._formula, self.board
+        stops_matter = formula.feels_stops or self._settings.exclude == "last-frame"
+        hub_set = self._bench.tools(0, len(view.nodes)).table.wanted
+        refresh.mark_stale(view, formula, board, changes, censored, stops_matter, hub_set)
+        rows = np.empty(board.counters[QUEUE_LENGTH], np.uint32)
+        return rows[: refresh.pick_rows(board, rows)]
+
+
+def _shared_hubs_first(fingerprints: Hashes) -> tuple[Integers, int]:
+    """An order that has the rows that are worth a table first, table by table, and their count."""
     at_hubs = np.flatnonzero(fingerprints)
     at_hubs = at_hubs[np.argsort(fingerprints[at_hubs])]
     sizes = np.unique_counts(fingerprints[at_hubs]).counts
     sharing = at_hubs[np.repeat(sizes >= _ROWS_PER_TABLE, sizes)]
-    return np.concatenate([rows[sharing], np.delete(rows, sharing)]), len(sharing)
+    return np.concatenate([sharing, np.delete(np.arange(len(fingerprints)), sharing)]), len(sharing)

@@ -12,10 +12,21 @@ from stream_lp.arrays import Hashes, Integers, Nodes
 from stream_lp.graph.adjacency import neighbours
 from stream_lp.graph.changes import Changes
 from stream_lp.graph.ids import scramble
+from stream_lp.graph.split import owns
 from stream_lp.jit import kernel
 from stream_lp.scoring import hubs, patching, topk
-from stream_lp.scoring.board import FLOODED, PATCHED, QUEUE_LENGTH, QUEUED, STALE, Board, enqueue
+from stream_lp.scoring.board import (
+    FLOODED,
+    PATCHED,
+    QUEUE_LENGTH,
+    QUEUED,
+    STALE,
+    Board,
+    enqueue,
+    entries_of,
+)
 from stream_lp.scoring.formulas import Formula, spreads
+from stream_lp.scoring.rows import Rows
 from stream_lp.scoring.wedges import View
 
 # In wedges: what a row costs besides its wedges, and what an offer costs.
@@ -30,15 +41,20 @@ def mark_stale(
     formula: Formula,
     board: Board,
     changes: Changes,
+    censored: Nodes,
     stops_matter: bool,
     hub_set: Integers,
 ) -> None:
-    """Queue the changed pairs' ends, and the neighbours of the hubs worth flooding."""
+    """Queue the `censored`, the changed pairs' ends, and the neighbours of hubs worth flooding."""
+    shards = board.split.shards
+    for node in censored:
+        enqueue(board, node, STALE)
     for index in range(len(changes.visits)):
         visit = changes.visits[index]
         for change in range(visit.first, visit.last):
             if stops_matter or not changes.pairs[change].stopped:
-                patched = patching.pays(
+                # Patching reads other nodes' pairs, of which a shard has only some.
+                patched = shards == 1 and patching.pays(
                     view, formula, visit.node, changes.pairs[visit.first : visit.last]
                 )
                 enqueue(board, visit.node, PATCHED if patched else STALE)
@@ -55,7 +71,9 @@ def mark_stale(
         saving = spreading * _OFFER_COST * len(around)
         for node in around:
             if saving > 0 and not board.lists.heads[node].state & STALE:
-                saving -= _ROW_COST + hubs.choose_hubs(view, formula, node, hub_set)[1]
+                # A shard sees its share of the neighbours, and of their wedges. All do the row.
+                wedges = hubs.choose_hubs(view, formula, view.nodes[node], hub_set)[1] * shards
+                saving -= (_ROW_COST + wedges) * shards
         if saving > 0:
             enqueue(board, visit.node, FLOODED)
             for node in around:
@@ -64,18 +82,19 @@ def mark_stale(
 
 @kernel
 def fingerprint_rows(
-    view: View, formula: Formula, rows: Nodes, hub_set: Integers, fingerprints: Hashes
+    view: View, formula: Formula, rows: Rows, hub_set: Integers, fingerprints: Hashes
 ) -> tuple[int, int]:
     """Find which hubs each row could skip.
 
     Returns how many rows have any, and the least that all rows cost, in wedges.
     """
     found = cost = 0
-    for index in range(len(rows)):
-        count, remaining = 0, view.nodes[rows[index]].degree * _USUAL_DEGREE
+    for index in range(len(rows.places)):
+        segment = rows.segments[rows.places[index]]
+        count, remaining = 0, segment.degree * _USUAL_DEGREE
         # Otherwise no hub could account for much of the row.
         if remaining < view.degree_limit:
-            count, remaining = hubs.choose_hubs(view, formula, rows[index], hub_set)
+            count, remaining = hubs.choose_hubs(view, formula, segment, hub_set)
         cost += _ROW_COST + remaining + count * hubs.HUB_DEGREE
         fingerprints[index] = hubs.fingerprint(hub_set, count)
         found += count > 0
@@ -90,7 +109,7 @@ def raise_origin(view: View, board: Board, rise: float) -> None:
     the floor.
     """
     for node in range(len(board.lists.heads)):
-        head, entries = board.lists.heads[node], board.lists.entries[node]
+        head, entries = board.lists.heads[node], entries_of(board, node)
         listed = head.size
         head.floor -= 2 * rise
         topk.drop_entries(head)
@@ -118,22 +137,20 @@ def pick_rows(board: Board, rows: Nodes) -> int:
 
 
 @kernel
-def settle(board: Board, changed: Nodes, changed_count: int) -> int:
+def settle(board: Board, changed: Nodes) -> int:
     """Empty the queue of all but the lists that ran short, and note those whose top k changed."""
-    short = 0
+    short = changed_count = 0
     for node in board.queue[: board.counters[QUEUE_LENGTH]]:
         head = board.lists.heads[node]
-        if topk.is_short(head, board.k):
+        if topk.is_short(head, board.k) and owns(board.split, node):
             board.queue[short] = node
             short += 1
             continue
         head.state = 0
-        signature = np.uint64(0)
+        signature, entries = np.uint64(0), entries_of(board, node)
         for place in range(min(head.size, board.k)):
             # The terms are independent, so they are worked out side by side.
-            signature += scramble(
-                np.uint64((place + 1) << 32 | board.lists.entries[node, place].node)
-            )
+            signature += scramble(np.uint64((place + 1) << 32 | entries[place].node))
         changed[changed_count] = node
         changed_count += signature != board.signatures[node]
         board.signatures[node] = signature

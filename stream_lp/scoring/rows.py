@@ -10,13 +10,14 @@ from typing import NamedTuple, Self
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from stream_lp.arrays import Nodes, Record, Records
-from stream_lp.graph.adjacency import neighbours
+from stream_lp.graph.adjacency import neighbours, neighbours_ever
 from stream_lp.graph.changes import Changes, changes_at
 from stream_lp.intrinsics import fetch_add
 from stream_lp.jit import kernel, slicer, subroutine, unsigned
 from stream_lp.scoring import hubs, patching, topk, wedges
-from stream_lp.scoring.board import FLOODED, NEXT_ROW, STALE, Board, may_want, offer
+from stream_lp.scoring.board import FLOODED, NEXT_ROW, PATCHED, STALE, Board, may_want, offer
 from stream_lp.scoring.formulas import Formula, key_of, spreads, with_own_value
+from stream_lp.scoring.hidden import candidate_of, hidden_from, is_hidden
 from stream_lp.scoring.hubs import HubTable
 from stream_lp.scoring.shortlist import NO_BAR, Shortlist, move_to_list, pile_up, raise_bar
 from stream_lp.scoring.wedges import BLOCK, TAKEN, Row, View
@@ -29,6 +30,19 @@ _PILE_LISTS = 12
 _SHARES_OF_WORK = 64
 # Neighbours' wedges are fetched this many neighbours before they are added.
 _AHEAD = 4
+
+
+class Rows(NamedTuple):
+    """Nodes to score, and where to find each one's pairs and to leave its list.
+
+    In the single process those are the graph's and the board's own. A shard is sent the pairs,
+    and makes partial lists.
+    """
+
+    nodes: Nodes
+    places: Nodes
+    segments: Records
+    lists: topk.TopLists
 
 
 class Tools(NamedTuple):
@@ -49,27 +63,28 @@ def score_rows(
     formula: Formula,
     board: Board,
     tools: Tools,
-    rows: Nodes,
+    rows: Rows,
     sharing_hubs: int,
     changes: Changes,
 ) -> None:
     """Compute rows until none is left. The first `sharing_hubs` of them skip their hubs."""
-    share = min(1 + len(rows) // _SHARES_OF_WORK, 16)
+    count = len(rows.nodes)
+    share = min(1 + count // _SHARES_OF_WORK, 16)
     while True:
         first = fetch_add(board.counters, NEXT_ROW, share)
-        if first >= len(rows):
+        if first >= count:
             break
-        for index in range(first, min(first + share, len(rows))):
-            node = rows[index]
+        for index in range(first, min(first + share, count)):
+            node, place = rows.nodes[index], rows.places[index]
             changed = changes_at(changes, node)
-            if len(changed) and not board.lists.heads[node].state & STALE:
+            if len(changed) and board.lists.heads[node].state & (STALE | PATCHED) == PATCHED:
                 patching.patch(view, formula, board, tools.row, node, changed)
                 continue
-            hub_count = 0
+            hub_count, segment = 0, rows.segments[place]
             if index < sharing_hubs:
-                hub_count = hubs.choose_hubs(view, formula, node, tools.table.wanted)[0]
+                hub_count = hubs.choose_hubs(view, formula, segment, tools.table.wanted)[0]
                 hubs.fill_table(view, formula, tools.table, hub_count)
-            _score_row(view, formula, board, tools, node, hub_count, changed)
+            _score_row(view, formula, board, tools, rows, index, hub_count, changed)
     hubs.empty_table(view, tools.table)
 
 
@@ -79,16 +94,22 @@ def _score_row(
     formula: Formula,
     board: Board,
     tools: Tools,
-    node: int,
+    rows: Rows,
+    row: int,
     hub_count: int,
     changed: Records,
 ) -> None:
-    head, entries = board.lists.heads[node], board.lists.entries[node]
-    wedge_count, added = _accumulate(view, formula, tools, node, hub_count)
+    node, place = rows.nodes[row], rows.places[row]
+    head, entries = rows.lists.heads[place], rows.lists.entries[place]
+    wedge_count, added = _accumulate(view, formula, tools, rows.segments[place], hub_count)
     count = _take_own_pairs(view, formula, board, tools, node, hub_count, len(changed) > 0)
     for index in range(len(changed)):
         audience = _audience(view, formula, board, changed[index])
         _offer_to(view, formula, board, tools, node, hub_count, audience)
+    # Only now, since a dismissal holds one way.
+    hidden = hidden_from(board.hidden, node)
+    for key in hidden:
+        tools.row.sums[candidate_of(key)] = TAKEN
 
     bar = _bar_from_old_list(formula, tools, hub_count, entries[: head.size], board.k)
     topk.clear(head)
@@ -104,21 +125,23 @@ def _score_row(
                 count, bar = raise_bar(tools.pile, count, bar, len(entries))
                 limit = 2 * count + _PILE_LISTS * len(entries)
         _reset_taken(view, formula, tools, node, hub_count)
+        for key in hidden:
+            wedges.reset(formula, tools.row, candidate_of(key))
     count, bar = raise_bar(tools.pile, count, bar, len(entries))
     move_to_list(tools.pile, count, bar, head, entries, view.ranks)
 
 
 @subroutine
 def _accumulate(
-    view: View, formula: Formula, tools: Tools, node: int, hub_count: int
+    view: View, formula: Formula, tools: Tools, segment: Record, hub_count: int
 ) -> tuple[int, int]:
     """Add a node's wedges, but for those through the table's hubs.
 
     Returns the count of all its wedges, and that of the slots added, which `order` then lists.
     """
-    row, degree = tools.row, view.nodes[node].degree
-    wedge_count, exact = wedges.survey(view, formula, node)
-    wedges.order_neighbours(view, node, not exact, row.order)
+    row, degree = tools.row, segment.degree
+    wedge_count, exact = wedges.survey(view, formula, segment)
+    wedges.order_neighbours(view, segment, not exact, row.order)
     for index in range(min(_AHEAD, degree)):
         wedges.prefetch_wedges(view, formula, row.order[index])
     added = 0
@@ -179,7 +202,8 @@ def _take_own_pairs(
         if view.slots.frame[slot] < view.excluded_from:
             key, common = _read(formula, tools, hub_count, other)
             key = with_own_value(formula, key, slot)
-            count = pile_up(tools.pile, count, key, other, 2 * common + 1, key > -math.inf)
+            is_candidate = (key > -math.inf) & (not is_hidden(board.hidden, node, other))
+            count = pile_up(tools.pile, count, key, other, 2 * common + 1, is_candidate)
             if offers and may_want(board, other, key, node):
                 offer(board, view.ranks, other, key, node, 2 * common + 1)
         tools.row.sums[other] = TAKEN
@@ -278,9 +302,9 @@ def _take_all(
 
 @subroutine
 def _reset_taken(view: View, formula: Formula, tools: Tools, node: int, hub_count: int) -> None:
-    segment, table = view.nodes[node], tools.table
+    table = tools.table
     wedges.reset(formula, tools.row, node)
-    for other in view.slots.neighbour[segment.start : segment.start + segment.size]:
+    for other in neighbours_ever(view.nodes, view.slots, node):
         wedges.reset(formula, tools.row, other)
     for hub_set in range(1, 1 << hub_count):
         for place in range(table.best.heads[hub_set].size):

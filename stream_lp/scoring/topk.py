@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from stream_lp.arrays import Hashes, Record, Records, grown, record
+from stream_lp.arrays import Hashes, Record, Records, record
 from stream_lp.jit import subroutine, unsigned
 
 #: `detail` is twice the number of common neighbours, plus one if the pair is in the graph.
@@ -38,9 +38,6 @@ class TopLists(NamedTuple):
     @classmethod
     def empty(cls, count: int, room: int) -> Self:
         return cls(np.zeros(count, HEAD), np.zeros((count, room), ENTRY))
-
-    def with_room_for(self, count: int) -> Self:
-        return type(self)(grown(self.heads, count), grown(self.entries, count))
 
 
 @subroutine

@@ -11,8 +11,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_lp.arrays import Floats, Hashes, Integers, Records
-from stream_lp.graph.adjacency import Slots, neighbours
+from stream_lp.arrays import Floats, Hashes, Integers, Record, Records
+from stream_lp.graph.adjacency import Slots
 from stream_lp.graph.rewards import grain_at
 from stream_lp.intrinsics import prefetch
 from stream_lp.jit import subroutine, unsigned
@@ -77,17 +77,18 @@ def read(formula: Formula, row: Row, node: int) -> tuple[float, int, bool]:
 
 
 @subroutine
-def survey(view: View, formula: Formula, node: int) -> tuple[int, bool]:
+def survey(view: View, formula: Formula, segment: Record) -> tuple[int, bool]:
     """A row's wedges, and whether its sums are free of rounding, and so the same in any order."""
-    segment = view.nodes[node]
     wedges, bound, oldest_frame = 0, 0.0, segment.oldest_frame
     for slot in range(unsigned(segment.start), unsigned(segment.start + segment.degree)):
         middle = view.slots.neighbour[slot]
-        wedges += view.nodes[middle].degree
-        oldest_frame = min(oldest_frame, view.nodes[middle].oldest_frame)
-        bound += abs(formula.values[slot] - formula.origin) + (
-            formula.peaks[middle] - formula.origin
+        degree = view.nodes[middle].degree
+        # A shard may hold none of a neighbour's pairs.
+        oldest_frame = min(
+            oldest_frame, view.nodes[middle].oldest_frame if degree else oldest_frame
         )
+        far = formula.peaks[middle] - formula.origin if degree else 0.0
+        wedges, bound = wedges + degree, bound + abs(formula.values[slot] - formula.origin) + far
     return wedges, wedges == 0 or bound < _EXACT_GRAINS * grain_at(formula.grains, oldest_frame)
 
 
@@ -102,16 +103,15 @@ def prefetch_wedges(view: View, formula: Formula, slot: int) -> None:
 
 
 @subroutine
-def order_neighbours(view: View, node: int, by_rank: bool, order: Integers) -> None:
+def order_neighbours(view: View, segment: Record, by_rank: bool, order: Integers) -> None:
     """List a node's slots. In order of rank, even rounded sums do not depend on the history."""
-    middles, start = neighbours(view.nodes, view.slots, node), view.nodes[node].start
-    for offset in range(len(middles)):
-        order[offset] = start + offset
+    for offset in range(segment.degree):
+        order[offset] = segment.start + offset
     # Shell's sort: numpy's would allocate.
-    gap = len(middles) if by_rank else 0
+    gap = segment.degree if by_rank else 0
     while gap > 1:
         gap = max(gap * 2 // 5, 1)
-        for unsorted in range(gap, len(middles)):
+        for unsorted in range(gap, segment.degree):
             moving, at = order[unsorted], unsorted
             rank = view.ranks[view.slots.neighbour[moving]]
             while at >= gap and view.ranks[view.slots.neighbour[order[at - gap]]] > rank:

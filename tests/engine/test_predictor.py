@@ -153,8 +153,8 @@ def test_memory_levels_off_when_nodes_come_and_go():
         predictor.ingest(nodes[1:], nodes[:-1], [10 * frame] * 299)
         updates.append(predictor.flush())
         assert [p.node for p in predictor.top(nodes[0], "lcf")] == [nodes[2]]
-        held = predictor._ids.names.text, predictor._graph.adjacency.nodes
-        sizes.append(sum(array.nbytes for array in (*held, *predictor._graph.adjacency.slots)))
+        held = predictor._ids.names.text, predictor.model.graph.adjacency.nodes
+        sizes.append(sum(array.nbytes for array in (*held, *predictor.model.graph.adjacency.slots)))
     assert max(sizes[50:]) <= max(sizes[:50])
     assert len(predictor.state()["id_offsets"]) == 5 * 300 + 1
     for frame, update in enumerate(updates):
