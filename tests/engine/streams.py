@@ -4,7 +4,7 @@ import json
 
 from hypothesis import strategies as st
 
-from stream_lp import LinkPredictor
+from stream_lp import Control, LinkPredictor
 
 FRAME_MS = 10_000
 
@@ -27,6 +27,22 @@ def streams(draw):
             events.append((src, dst, random.randint(-5, ms) if random.random() < 0.05 else ms))
         frames.append(events if random.random() < 0.85 else [])
     return frames
+
+
+def random_controls(random, predictor, nodes):
+    """A few controls, most of them aimed at what lists hold."""
+    controls = []
+    for node in random.choices(nodes, k=random.choice([0, 1, 8])):
+        listed = [entry.node for entry in predictor.top(node, random.choice(["event", "lcf"]))]
+        other = random.choice(listed * 20 + nodes)
+        action = random.choice(["block", "dismiss"])
+        if random.random() < 0.08 and node not in ("n0", "n1n1"):  # Those two begin frame 1.
+            controls.append(Control("delete", node))
+        elif other != node:
+            controls.append(Control(action, node, other))
+        if len(nodes) < 12:
+            controls += [Control(f"un{action}", other, some) for some in nodes if some != other]
+    return controls
 
 
 def predictor_for(**settings):

@@ -37,13 +37,14 @@ HANG_SECONDS = 60
 
 @cache
 def sample(settings):
-    """The state of a small predictor, with expired pairs and waiting events."""
+    """The state of a small predictor, with expired pairs, waiting events and controls."""
     generator = np.random.default_rng(0)
     predictor = LinkPredictor.from_settings(settings)
     length = predictor.window.length_ms // 1000
     src, dst = generator.choice([*map(str, range(12)), "Zoë", "a long id, not inline"], (2, 60))
     predictor.ingest(src.tolist(), dst.tolist(), generator.integers(0, 8 * length, 60))
     predictor.advance(6 * length)
+    predictor.control([("block", "1", "2"), ("dismiss", "3", "Zoë"), ("delete", "4")])
     return predictor.state()
 
 

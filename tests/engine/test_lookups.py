@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+
+from stream_lp import Control
+from stream_lp.events.arrow import from_strings
+from tests.engine.oracle import Oracle
+from tests.engine.streams import FRAME_MS, ingest, predictor_for, streams
+from tests.engine.test_properties import TOLERANCE, every_beta
+
+
+@every_beta
+@settings(max_examples=8)
+@given(frames=streams())
+def test_explanations_neighbours_and_tables_equal_the_oracle(beta, frames):
+    predictor = predictor_for(beta=beta, exclude="ever", horizon=4, top_k=3)
+    oracle = Oracle(predictor.settings)
+    for number, events in enumerate(frames, 1):
+        ingest(predictor, events)
+        predictor.advance(number * FRAME_MS)
+        oracle.close(events)
+    ingest(predictor, [("only waiting", "n0", len(frames) * FRAME_MS)])
+    nodes = ["nobody", *sorted(oracle.neighbours)[:8], "only waiting"]
+    numbers = predictor.numbers(from_strings(nodes))
+    links = predictor.links(numbers)
+
+    for place, node in enumerate(nodes):
+        times = {other: oracle.times[frozenset((node, other))] for other in oracle.neighbours[node]}
+        assert {n.node: n.time_ms for n in predictor.neighbours(node)} == times
+        assert [n.time_ms for n in predictor.neighbours(node, 2)] == sorted(times.values())[:-3:-1]
+        assert predictor.degree(node) == len(times)
+        linked = links.neighbour[links.in_graph(place)]
+        assert set(predictor.ids(linked).to_pylist()) == set(times)
+        for scorer in "event", "lcf":
+            table, top = predictor.table(scorer, numbers), predictor.top(node, scorer)
+            listed = table.candidates[place, : table.sizes[place]]
+            assert predictor.ids(listed).to_pylist() == [p.node for p in top]
+            assert table.scores[place, : len(top)] == pytest.approx([p.score for p in top])
+            for other in set(nodes) - {node}:
+                common = oracle.neighbours[node] & oracle.neighbours[other]
+                expected = pytest.approx(getattr(oracle, scorer)(node, other), **TOLERANCE)
+                whole, brief = (predictor.explain(node, other, scorer, n) for n in (None, 1))
+                assert {part.name for part in whole.parts if part.kind == "neighbour"} == common
+                assert (whole.score, whole.common) == (expected, len(common))
+                assert whole.known == (other in times)
+                assert sum(part.score for part in whole.parts) == expected
+                assert sum(part.score for part in brief.parts) == expected
+                assert len(brief.parts) <= 3
+
+
+def test_a_block_keeps_a_node_out_of_the_other_ones_explanations():
+    predictor = predictor_for()
+    ingest(predictor, [("a", "b", 0), ("b", "c", 4), ("a", "d", 4), ("d", "c", 4)])
+    predictor.flush()
+    predictor.control([Control("block", "b", "a")])
+    assert predictor.explain("a", "c", "lcf").parts == [("neighbour", "d", 4), ("others", None, 2)]
+    assert [neighbour.node for neighbour in predictor.neighbours("a")] == ["d"]
+
+
+def test_a_search_finds_only_nodes_of_the_graph():
+    predictor = predictor_for()
+    ingest(predictor, [(f"ab{number}", f"ab{number}", 0) for number in range(500)])
+    ingest(predictor, [("abc", "x", 0), ("abd", "x", 0), ("ab", "b", 0), ("abe", "x", FRAME_MS)])
+    predictor.advance(FRAME_MS)
+    assert predictor.search("ab") == ["ab", "abc", "abd"]
+    assert predictor.search("ab", 1) == ["ab"]
+    assert len(predictor.search("")) == predictor.node_count
+
+
+def test_upcoming_events_are_those_that_closing_would_apply():
+    predictor = predictor_for()
+    ingest(predictor, [("c", "d", 2 * FRAME_MS), ("a", "b", 0), ("b", "c", FRAME_MS)])
+    assert not len(predictor.upcoming(FRAME_MS - 1).src)
+    events = predictor.upcoming(2 * FRAME_MS)
+    assert predictor.ids(events.src).to_pylist() == ["a", "b"]
+    assert np.array_equal(events.time, [0, FRAME_MS])
+    assert predictor.close(2 * FRAME_MS).events == 2
