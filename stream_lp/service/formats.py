@@ -1,11 +1,11 @@
-"""The records that the service writes, other than lists.
+"""The records that the service writes, other than lists, and the control records that it reads.
 
 Later releases read them back to recover, so a field may be added, with a default, but none may
 change its meaning.
 """
 
 from collections.abc import Iterable
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 from msgspec import Struct, field
 from msgspec.structs import astuple
@@ -13,14 +13,24 @@ from msgspec.structs import astuple
 #: For each partition's number, the offset of the next record.
 Positions = dict[int, int]
 
-RejectionKind = Literal["unreadable", "stray-time"]
+RejectionKind = Literal["unreadable", "stray-time", "control"]
+Action = Literal["block", "unblock", "dismiss", "undismiss", "delete"]
+ACTIONS: tuple[Action, ...] = get_args(Action)
+
+
+class ControlRecord(Struct, omit_defaults=True):
+    """A record of `<output>.control`, which users write. Only a `delete` has no `other`."""
+
+    action: Action
+    node: str | int
+    other: str | int | None = None
 
 
 class Tally(Struct):
     """What became of all input since the state was empty.
 
-    `read + history` equals `accepted + rejected + self_loops + tombstones + in_history`, plus
-    the first few events while they wait to be judged.
+    `read + fan_out + history` equals the sum of all the others but `late`, plus the first few
+    records while they wait to be judged.
     """
 
     read: int = 0
@@ -32,6 +42,13 @@ class Tally(Struct):
     self_loops: int = 0
     tombstones: int = 0
     in_history: int = 0
+    #: The events beyond the first of each record that holds several.
+    fan_out: int = 0
+    #: Records that a filter left out, and those whose list or group gives no event.
+    filtered: int = 0
+    empty: int = 0
+    #: Events with an end that was deleted before their frame closed.
+    deleted: int = 0
 
 
 class Span(Struct):
@@ -41,6 +58,18 @@ class Span(Struct):
     topic_id: str
     start: Positions
     stop: Positions
+
+
+class ControlProgress(Struct):
+    """What has been read of the control topic. Its id is empty if that was never opened."""
+
+    input: Span = field(default_factory=lambda: Span("", "", {}, {}))
+    #: How many records the state was given. A rebuild that finds fewer has lost some.
+    read: int = 0
+    applied: dict[Action, int] = {}
+    unusable: int = 0
+    #: The offsets below which rejections have been published.
+    rejected: dict[RejectionKind, Positions] = {}
 
 
 class Progress(Struct):
@@ -54,6 +83,7 @@ class Progress(Struct):
     history: str | None = None
     #: The input offsets below which each kind of rejection has been published.
     rejected: dict[RejectionKind, Positions] = {}
+    control: ControlProgress = field(default_factory=ControlProgress)
 
 
 class Cut(Struct):

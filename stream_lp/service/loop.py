@@ -14,9 +14,10 @@ from stream_lp.service.configuration import Configuration
 from stream_lp.service.goal import Goal
 from stream_lp.service.intake import Intake
 from stream_lp.service.memory import MemoryGuard
-from stream_lp.service.metrics import Monitor, Report
+from stream_lp.service.metrics import BROKER_AWAY, Monitor
 from stream_lp.service.opening import Opening
 from stream_lp.service.publisher import Publisher
+from stream_lp.service.report import Report
 from stream_lp.service.snapshots import Snapshots
 from stream_lp.service.source import Source
 from stream_lp.service.state import State
@@ -65,7 +66,8 @@ class Loop:
         probed = self._clock.now() >= self._probe_at
         if probed:
             self._probe()
-        for records in self.source.poll(timeout):
+        events, _ = self.source.poll(timeout)
+        for records in events:
             self.intake.take(records)
         ending = bool(self._online and self._goal and self._goal.reached())
         if self._online and self._opening.makes_sense(ending):
@@ -107,7 +109,7 @@ class Loop:
         except OutageError as error:
             if self._online:
                 log.warning("waiting for the broker: %s", error)
-            self._online, self.monitor.obstacle = False, "waiting for the broker"
+            self._online, self.monitor.obstacle = False, BROKER_AWAY
         else:
             if not self._online:
                 log.info("the broker is back")
@@ -119,7 +121,7 @@ class Loop:
 
     def _close_frames(self, ending: bool) -> None:
         state, window, now = self.state, self.state.predictor.window, self._clock.now()
-        backlog = self.source.backlog - self._paused
+        backlog = self.source.input.backlog - self._paused
         if not backlog:
             self._publish_by = now + CATCH_UP_SECONDS
         if (open_from := state.open_from) is None:
@@ -152,13 +154,15 @@ class Loop:
             self._paused = self.intake.origin.heard
         else:
             lately = self._clock.now() - self._idle
-            self._paused = self.intake.pacer.too_fast(self.source.backlog, lately)
+            self._paused = self.intake.pacer.too_fast(self.source.input.backlog, lately)
         self.source.pause(self._paused)
 
     def _report(self) -> None:
-        predictor = self.state.predictor
+        state, source, predictor = self.state, self.source, self.state.predictor
+        control = state.progress.control
+        resumes = state.saved.input if state.saved else state.progress.input.start
         self.monitor.report = Report(
-            tally=copy(self.state.progress.tally),
+            tally=copy(state.progress.tally),
             waiting=predictor.waiting,
             unjudged=self.intake.unjudged,
             frame=predictor.frame,
@@ -166,7 +170,13 @@ class Loop:
             watermark_ms=self._watermark.ms,
             nodes=predictor.node_count,
             pairs=predictor.pair_count,
-            lag=self.source.lag,
+            lag=source.input.lag,
             holding=self._watermark.holding,
             paused=self._paused,
+            offsets={"start": source.starts, "snapshot": resumes, "end": source.input.ends},
+            retention_seconds=source.retention_seconds,
+            unsaved_since=self.snapshots.unsaved_since(),
+            controls=dict(control.applied),
+            controls_rejected=control.unusable,
+            control_lag=sum(source.control.lag.values()),
         )

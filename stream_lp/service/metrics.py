@@ -6,41 +6,37 @@ one frozen `Report`. No label names a node, so the number of series does not gro
 
 import logging
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from importlib.metadata import version
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from stream_lp.events.duration import DAY_MS, UNIT_MONTHS, UNIT_MS, parse_window
 from stream_lp.service.clock import Clock
-from stream_lp.service.formats import FrameRecord, Kinds, Positions, Tally
+from stream_lp.service.formats import FrameRecord, Kinds
 from stream_lp.service.lookout import Lookout
+from stream_lp.service.report import PREFIX, Report, family, quality_families
+from stream_lp.service.settings import ServiceSettings
+from stream_lp.settings import ModelSettings
 
-_PREFIX = "stream_lp_"
+BROKER_AWAY = "waiting for the broker"
+REGISTRY_AWAY = "waiting for the schema registry"
+
+_QUALITY = {
+    "queries": "Nodes that made a link in a judged frame.",
+    "covered": "Those of them that had a list.",
+    "answered": "Those of them whose list held such a link.",
+    "links": "Links made in judged frames, counted from each end.",
+    "hits": "Those of them that were in that end's list.",
+}
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 300)
 #: A broker that takes longer than this to answer counts as away, though the call goes on.
 _PATIENCE_SECONDS = 5.0
 _LOG_SECONDS = 5.0
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True, slots=True)
-class Report:
-    tally: Tally
-    #: Accepted events whose frame is open, and first events that have yet to be judged.
-    waiting: int
-    unjudged: int
-    frame: int
-    as_of_ms: int | None
-    watermark_ms: int | None
-    nodes: int
-    pairs: int
-    lag: Positions
-    holding: Collection[int]
-    paused: Collection[int]
 
 
 class Monitor(Collector):
@@ -59,23 +55,33 @@ class Monitor(Collector):
         self._clock = clock or Clock()
         self._asked_at = math.inf
         self._log_at = math.inf
+        self._methods = [*scorers, "popularity"]
+        self._settings: list[Metric] = []
 
         def counter(name: str, text: str, *labels: str) -> Counter:
-            return Counter(_PREFIX + name, text, labels, registry=registry)
+            return Counter(PREFIX + name, text, labels, registry=registry)
 
         def gauge(name: str, text: str) -> Gauge:
-            return Gauge(_PREFIX + name, text, registry=registry)
+            return Gauge(PREFIX + name, text, registry=registry)
 
         def timer(name: str, text: str) -> Histogram:
-            return Histogram(_PREFIX + name, text, buckets=_SECONDS, registry=registry)
+            return Histogram(PREFIX + name, text, buckets=_SECONDS, registry=registry)
 
         registry.register(self)
         self._frames = counter("frames_published", "Frame records committed.")
+        self._published_at = gauge(
+            "publish_timestamp_seconds", "When the last frame was published, or recovery ended."
+        )
         lists = counter("lists_published", "Lists committed, empty ones included.", "scorer")
         kinds = counter("pair_events", "Pairs that began, went on, stopped or expired.", "kind")
         self.lists = {scorer: lists.labels(scorer) for scorer in scorers}
         self._kinds = {kind: kinds.labels(kind) for kind in Kinds.__struct_fields__}
         self._weight = gauge("mean_edge_weight", "Mean LCF weight of the graph's pairs.")
+        quality = {n: counter(f"quality_{n}", text, "scorer") for n, text in _QUALITY.items()}
+        self._quality = {
+            method: {name: counts.labels(method) for name, counts in quality.items()}
+            for method in self._methods
+        }
         self.closing = timer("frame_close_seconds", "Time to close frames and refresh lists.")
         self.publishing = timer("publish_seconds", "Time to send and commit a frame.")
         self.snapshot_pause = timer(
@@ -94,9 +100,32 @@ class Monitor(Collector):
             "memory_limit_bytes", "Resident memory at which the service stops."
         )
 
+    def show_settings(self, model: ModelSettings, service: ServiceSettings) -> None:
+        """Export the settings against which alerts measure."""
+        count, unit = parse_window(model.window)
+        longest_ms = count * (UNIT_MONTHS.get(unit, 0) * 31 * DAY_MS or UNIT_MS[unit])
+        lateness_ms, interval = service.lateness_ms(longest_ms), service.snapshot_seconds
+        about = {
+            "version": version("stream-lp"),
+            "window": model.window,
+            "exclude": model.exclude,
+            "input": service.input,
+            "output": service.output,
+        }
+        self._settings = [
+            family("info", "The release and the main settings.", {(*about.values(),): 1}, *about),
+            family(
+                "window_seconds", "Length of a frame, with 31 days to a month.", longest_ms / 1000
+            ),
+            family(
+                "lateness_seconds", "How long a frame stays open after its end.", lateness_ms / 1000
+            ),
+            family("snapshot_interval_seconds", "Least time between snapshots.", interval),
+        ]
+
     def why_not_ready(self) -> str | None:
         overdue = self._clock.now() - self._asked_at > _PATIENCE_SECONDS
-        return self.obstacle or ("waiting for the broker" if overdue else None)
+        return self.obstacle or (BROKER_AWAY if overdue else None)
 
     @contextmanager
     def waiting_for_broker(self) -> Iterator[None]:
@@ -122,79 +151,32 @@ class Monitor(Collector):
 
     def recovered(self) -> None:
         self._recoveries.inc()
+        self._published_at.set(self._clock.wall_ms() / 1000)
         self._restored.set(1)
         self._log_at = math.inf
 
     def published(self, record: FrameRecord) -> None:
         self.lookout.remember(record)
         self._frames.inc()
+        self._published_at.set(self._clock.wall_ms() / 1000)
         self._weight.set(record.mean_edge_weight)
         for scorer, count in record.lists.items():
             self.lists[scorer].inc(count)
         for kind, counter in self._kinds.items():
             counter.inc(getattr(record.kinds, kind))
+        for method, quality in record.quality.items():
+            for name, counter in self._quality[method].items():
+                counter.inc(getattr(quality, name))
 
     def collect(self) -> Iterator[Metric]:
-        yield _family("ready", "1 if the service is reading its input.", not self.why_not_ready())
-        if not (report := self.report):
-            return
-        tally, waiting = report.tally, report.waiting + report.unjudged
-        sources = {"topic": tally.read, "history": tally.history}
-        ignored = {
-            "self_loop": tally.self_loops,
-            "tombstone": tally.tombstones,
-            "in_history": tally.in_history,
-        }
-        applied = tally.accepted - report.waiting
-        yield _family(
-            "records_read_total",
-            "Records read from the topic, or events from the history file.",
-            sources,
-            "source",
+        obstacle = self.why_not_ready()
+        yield family("ready", "1 if the service is reading its input.", not obstacle)
+        awaited = {"broker": obstacle == BROKER_AWAY, "registry": obstacle == REGISTRY_AWAY}
+        awaited["recovery"] = bool(obstacle) and not any(awaited.values())
+        yield family(
+            "waiting_for", "1 for what keeps the service from being ready.", awaited, "what"
         )
-        yield _family("records_applied_total", "Events in closed frames.", applied)
-        yield _family("records_waiting", "Events whose frame is still open.", waiting)
-        yield _family("records_rejected_total", "Records that were unusable.", tally.rejected)
-        yield _family(
-            "records_ignored_total",
-            "Self-loops, null values and repeats of the history.",
-            ignored,
-            "reason",
-        )
-        yield _family("records_late_total", "Applied or waiting events that were late.", tally.late)
-
-        holding = {number: number in report.holding for number in report.lag}
-        paused = {number: number in report.paused for number in report.lag}
-        lag = dict(report.lag)
-        yield _family("input_lag_records", "Input offsets not yet read.", lag, "partition")
-        yield _family(
-            "input_holding_time", "1 if the partition keeps a frame open.", holding, "partition"
-        )
-        yield _family(
-            "input_paused", "1 if the partition waits for slower ones.", paused, "partition"
-        )
-
-        watermark, as_of = _seconds(report.watermark_ms), _seconds(report.as_of_ms)
-        yield _family(
-            "watermark_timestamp_seconds", "Event time up to which frames may close.", watermark
-        )
-        yield _family("frame", "Number of the last closed frame.", report.frame)
-        yield _family("frame_end_timestamp_seconds", "End of the last closed frame.", as_of)
-        yield _family("graph_nodes", "Nodes in the graph.", report.nodes)
-        yield _family("graph_pairs", "Linked pairs in the graph.", report.pairs)
-
-
-def _family(
-    name: str, text: str, values: float | Mapping[str, float] | Mapping[int, float], label: str = ""
-) -> Metric:
-    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-    if not isinstance(values, Mapping):
-        return kind(_PREFIX + name, text, value=values)
-    family = kind(_PREFIX + name, text, labels=[label])
-    for key, value in values.items():
-        family.add_metric([str(key)], value)
-    return family
-
-
-def _seconds(ms: int | None) -> float:
-    return math.nan if ms is None else ms / 1000
+        yield from self._settings
+        yield from quality_families(self.lookout.frames, self._methods)
+        if report := self.report:
+            yield from report.families(self._clock.now())

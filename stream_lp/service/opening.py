@@ -32,7 +32,7 @@ class Opening:
     def awaited(self) -> set[int]:
         """The partitions with no event yet, for which the others' first events wait."""
         begun = self._intake.origin.begun
-        return self._source.ends.keys() - begun if begun else set()
+        return self._source.input.ends.keys() - begun if begun else set()
 
     def makes_sense(self, ending: bool) -> bool:
         """False while every record so far is bad, which is likely a setting's fault.
@@ -42,7 +42,7 @@ class Opening:
         bad = self._state.rejections.pending
         if not bad or self.has_events:
             return True
-        if len(bad) < MAX_BAD_START and (not self._is_over(ending) or self._source.backlog):
+        if len(bad) < MAX_BAD_START and (not self._is_over(ending) or self._source.input.backlog):
             return False
         raise InputError(
             f"{bad[0].topic!r} holds no event in the {len(bad):,} record(s) read. At offset "
@@ -54,7 +54,9 @@ class Opening:
         """Let the first events in, once every partition that may have some has been heard."""
         if self._intake.unjudged:
             hurry = self._is_over(ending) or self.crowded
-            self._intake.judge_first_events(self._source.backlog if hurry else self._source.ends)
+            self._intake.judge_first_events(
+                self._source.input.backlog if hurry else self._source.input.ends
+            )
 
     def _is_over(self, ending: bool) -> bool:
         """Whether the first records have had their time to be followed by others."""

@@ -16,6 +16,7 @@ from stream_lp.errors import DamagedSnapshotError, InputError, StateError
 from stream_lp.files.reader import read_events
 from stream_lp.kafka.interface import Cluster, Topic
 from stream_lp.service.configuration import Configuration
+from stream_lp.service.control_log import ControlLog
 from stream_lp.service.corrections import corrections
 from stream_lp.service.formats import FrameRecord, Positions, Progress, Rejection
 from stream_lp.service.frame_log import FrameLog
@@ -57,8 +58,6 @@ class Recovery:
         self._last: FrameRecord | None = None
         #: Whether the state may differ from the one that made the published lists.
         self._audit = False
-        #: Whether the state is still just what the snapshot holds.
-        self.as_saved = True
 
     def run(self, store: SnapshotStore, stack: ExitStack) -> Publisher:
         """Recover, and return the publisher, which the stack will close."""
@@ -81,24 +80,24 @@ class Recovery:
         config = self._config
         try:
             progress = partial(self._report, "loading the snapshot")
-            saved = store.load(partial(State.restore, config), progress)
+            loaded = store.load(partial(State.restore, config), progress)
         except DamagedSnapshotError:
             log.warning("no snapshot is sound, so the state is rebuilt from the input")
-            saved = None
-        self.state = saved or State.new(config, self._beginning())
+            loaded = None
+        self.state = loaded or State.new(config, self._beginning())
         self.intake = Intake(self.state, config.fields, config.clock, self._monitor.lookout)
-        if saved:
-            log.info("loaded the snapshot of frame %d", saved.predictor.frame)
-            self._audit, self.as_saved = saved.trimmed, not saved.trimmed
-            if saved.trimmed:
+        if saved := self.state.saved:
+            log.info("loaded the snapshot of frame %d", saved.frame)
+            if saved.settings.horizon != config.model.horizon:
+                self._audit = True
                 log.warning("the horizon is now %s, so older pairs are gone", config.model.horizon)
-            if config.service.history and not saved.history:
+            if config.service.history and not self.state.history:
                 raise StateError(
                     f"the state in {config.service.state_dir} did not start from a history file, "
                     f"and none can be added; drop --history, or empty it and {self._afresh}"
                 )
         else:
-            self._audit, self.as_saved = True, False
+            self._audit = True
             self._load_history()
 
     def _beginning(self) -> Progress:
@@ -125,12 +124,13 @@ class Recovery:
         records = self._frames.since(state.bookmark, earlier)
         # Asked after the frames' end, the input's end lies beyond all of their cuts.
         log_now = InputLog(self._cluster, self._config.service)
-        if log_now.resume(state.progress):
-            self._audit, self.as_saved = True, False
+        self._audit |= log_now.resume(state.progress)
         span = state.progress.input
         first, total = sum(span.stop.values()), sum(log_now.end.values())
         with ExitStack() as stack:
             stack.enter_context(closing(records))
+            controls = stack.enter_context(self._control_log())
+            controls.resume(same_outputs=state.bookmark.topic_id == self._outputs.frames.id)
             rereader = None
             for bookmark, record in records:
                 self._last, state.bookmark = record, bookmark
@@ -150,7 +150,9 @@ class Recovery:
                     state.predictor.close(cut.as_of_ms)
                 tally, recorded = state.progress.tally, cut.progress.tally
                 self._audit |= (tally.accepted, tally.late) != (recorded.accepted, recorded.late)
-                self.as_saved = False
+
+    def _control_log(self) -> ControlLog:
+        return ControlLog(self._cluster, self.state.progress.control, self._config.service)
 
     def _adopt(self, recorded: Progress) -> None:
         """Take over the decisions that were made when a frame's input was first read."""

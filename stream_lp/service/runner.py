@@ -21,7 +21,7 @@ from stream_lp.service.clock import Clock
 from stream_lp.service.configuration import Configuration
 from stream_lp.service.loop import Loop
 from stream_lp.service.memory import MemoryGuard, MemoryLimitError
-from stream_lp.service.metrics import Monitor
+from stream_lp.service.metrics import BROKER_AWAY, Monitor
 from stream_lp.service.outputs import prepare_outputs
 from stream_lp.service.recovery import Recovery, StoppedError
 from stream_lp.service.settings import ServiceSettings
@@ -57,6 +57,7 @@ class Service:
         self._config = Configuration(
             model, settings, fields or InputSettings(), file or FileSettings(), clock
         )
+        self.monitor.show_settings(model, settings)
         self._memory = MemoryGuard(settings.memory_bytes)
         self.monitor.memory_limit.set(self._memory.threshold)
         self._stopping = stopping or Event()
@@ -70,7 +71,7 @@ class Service:
                     return
                 except _SETBACKS as error:
                     log.warning("interrupted: %s", error)
-                    self.monitor.obstacle = "waiting for the broker"
+                    self.monitor.obstacle = BROKER_AWAY
                 gc.collect()  # The error's traceback holds the old state, and two may not fit.
                 time.sleep(_RETRY_SECONDS)
 
@@ -92,9 +93,7 @@ class Service:
             recovery = Recovery(cluster, outputs, config, monitor, self._memory, self._stopping)
             publisher, state = recovery.run(store, stack), recovery.state
             snapshots = stack.enter_context(Snapshots(store, state, config, monitor))
-            if recovery.as_saved:
-                snapshots.take_as_saved()
-            source = stack.enter_context(Source(cluster, state.progress.input, config.clock))
+            source = stack.enter_context(Source(cluster, state.progress, config.clock))
             stack.enter_context(monitor.lookout.offering(state.predictor))
             monitor.recovered()
             log.info("reading %s from frame %d on", config.service.input, state.predictor.frame + 1)

@@ -45,6 +45,9 @@ class ServiceSettings:
     accept_gap: bool = setting(
         False, help="Go on from the saved state although input that was never read is gone."
     )
+    accept_lost_controls: bool = setting(
+        False, help="Go on although control records are gone; send those again first."
+    )
     http: str = setting(
         "127.0.0.1:8750",
         help="Address of /metrics, /healthz and /readyz, or off.",

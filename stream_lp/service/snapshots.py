@@ -2,23 +2,32 @@
 
 A snapshot only saves time, as the input is the log. So one that fails is reported and the service
 goes on. The loop is held up only while the state is copied.
+
+After a deletion the next snapshot does not wait for its interval, and replaces the fallback too.
 """
 
 import logging
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 from stream_lp.errors import StateError
 from stream_lp.kafka.interface import Closeable
 from stream_lp.service.configuration import Configuration
 from stream_lp.service.metrics import Monitor
-from stream_lp.service.state import Arrays, State
+from stream_lp.service.state import Arrays, State, Version
 from stream_lp.state.store import SnapshotStore
 
 #: A large state is saved less often, so that saving takes at most this share of the time.
 _DUTY = 0.05
 
 log = logging.getLogger(__name__)
+
+
+class _Copy(NamedTuple):
+    version: Version
+    at: float
+    header: dict[str, Any]
+    arrays: Arrays
 
 
 class Snapshots(Closeable):
@@ -31,53 +40,64 @@ class Snapshots(Closeable):
         self._clock, self._interval = config.clock, config.service.snapshot_seconds
         self._thread = ThreadPoolExecutor(1, "snapshot")
         self._saving: Future[None] | None = None
-        self._due_at = self._clock.now()
-        self._saved: object = None
+        now = self._clock.now()
+        self._as_saved_at = self._rested_at = now
+        self._due_at = now + self._interval * (state.version == state.saved)
+        if state.saved and store.loaded:
+            monitor.snapshot_bytes.set(store.loaded.st_size)
+            monitor.snapshot_time.set(store.loaded.st_mtime)
 
     def save_if_due(self) -> None:
-        if self._clock.now() >= self._due_at and (not self._saving or self._saving.done()):
+        now, idle = self._clock.now(), not self._saving or self._saving.done()
+        due = now >= self._due_at or self._must_purge(self._state.version)
+        if due and idle and now >= self._rested_at:
             self.save_in_background()
 
     def save_in_background(self) -> None:
         self.wait()
         self._due_at = self._clock.now() + self._interval
-        if self._version() != self._saved:
-            self._saving = self._thread.submit(self._write_or_warn, *self._capture())
+        if self._state.version != self._state.saved:
+            self._saving = self._thread.submit(self._write_or_warn, self._copy())
 
     def wait(self) -> None:
         if self._saving:
             self._saving.result()
 
-    def take_as_saved(self) -> None:
-        """The state is just what the newest snapshot holds."""
-        self._saved, self._due_at = self._version(), self._clock.now() + self._interval
-
     def save_now(self) -> None:
         self.wait()
-        if self._version() != self._saved:
-            self._write(*self._capture())
+        if self._state.version != self._state.saved:
+            self._write(self._copy())
+
+    def unsaved_since(self) -> float | None:
+        """When the state was last seen to be what the newest snapshot holds; None if it is now."""
+        if self._state.version != self._state.saved:
+            return self._as_saved_at
+        self._as_saved_at = self._clock.now()
+        return None
 
     def close(self) -> None:
         self._thread.shutdown()
 
-    def _version(self) -> object:
-        return self._state.predictor.frame, dict(self._state.progress.input.stop)
+    def _must_purge(self, version: Version) -> bool:
+        saved = self._state.saved
+        return version.deletions != (saved.deletions if saved else 0)
 
-    def _capture(self) -> tuple[object, dict[str, Any], Arrays]:
+    def _copy(self) -> _Copy:
         with self._monitor.timed(self._monitor.snapshot_pause), self._monitor.lookout.changing():
-            return self._version(), *self._state.capture()
+            return _Copy(self._state.version, self._clock.now(), *self._state.capture())
 
-    def _write(self, version: object, header: dict[str, Any], arrays: Arrays) -> None:
+    def _write(self, copy: _Copy) -> None:
         began = self._clock.now()
-        size = self._store.save(header, arrays)
-        self._saved = version
-        self._due_at = max(self._due_at, began + (self._clock.now() - began) / _DUTY)
+        size = self._store.save(copy.header, copy.arrays, purge=self._must_purge(copy.version))
+        self._state.saved, self._as_saved_at = copy.version, copy.at
+        self._rested_at = began + (self._clock.now() - began) / _DUTY
         self._monitor.snapshot_bytes.set(size)
         self._monitor.snapshot_time.set(self._clock.wall_ms() / 1000)
 
-    def _write_or_warn(self, version: object, header: dict[str, Any], arrays: Arrays) -> None:
+    def _write_or_warn(self, copy: _Copy) -> None:
         try:
-            self._write(version, header, arrays)
+            self._write(copy)
         except StateError as error:
+            self._rested_at = self._due_at
             self._monitor.snapshot_failures.inc()
             log.error("%s", error)

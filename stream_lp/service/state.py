@@ -1,7 +1,7 @@
 """All that the service must carry over a restart, and its form in a snapshot."""
 
 from dataclasses import asdict, dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -11,7 +11,7 @@ from stream_lp.errors import DamagedSnapshotError, SettingsError, StateError
 from stream_lp.events.window import Window
 from stream_lp.predictor import LinkPredictor
 from stream_lp.service.configuration import Configuration
-from stream_lp.service.formats import Progress
+from stream_lp.service.formats import Positions, Progress
 from stream_lp.service.history import History
 from stream_lp.service.rejections import Rejections
 from stream_lp.service.watermarks import Watermarks
@@ -38,6 +38,17 @@ class _Header(msgspec.Struct):
     history_span: tuple[int, int] | None
 
 
+class Version(NamedTuple):
+    """Tells whether a snapshot holds the state as it is."""
+
+    settings: ModelSettings
+    frame: int
+    topic_ids: tuple[str, str]
+    input: Positions
+    control: Positions
+    deletions: int
+
+
 @dataclass
 class State:
     predictor: LinkPredictor
@@ -46,8 +57,8 @@ class State:
     rejections: Rejections
     bookmark: Bookmark
     history: History | None = None
-    #: Whether loading took pairs out of the snapshot's graph, under a shorter horizon.
-    trimmed: bool = False
+    #: What the newest snapshot holds, if there is one.
+    saved: Version | None = None
 
     @classmethod
     def new(
@@ -67,6 +78,18 @@ class State:
             return predictor.as_of_ms
         end = predictor.next_event_frame_end()
         return None if end is None else window.start(window.index(end - 1))
+
+    @property
+    def version(self) -> Version:
+        read, control = self.progress.input, self.progress.control
+        return Version(
+            self.predictor.settings,
+            self.predictor.frame,
+            (read.topic_id, control.input.topic_id),
+            dict(read.stop),
+            dict(control.input.stop),
+            control.applied.get("delete", 0),
+        )
 
     def capture(self) -> tuple[dict[str, Any], Arrays]:
         """A snapshot's header and arrays, which nothing that happens later will change."""
@@ -93,7 +116,7 @@ class State:
         _require_same(model, config)
         fingerprints = arrays.pop(_FINGERPRINTS, None)
         state = cls.new(config, header.progress, LinkPredictor.from_state(config.model, arrays))
-        state.bookmark, state.trimmed = header.bookmark, model.horizon != config.model.horizon
+        state.bookmark, state.saved = header.bookmark, state.version._replace(settings=model)
         state.watermarks.late_into = header.late_into
         for partition, times in header.latest_times.items():
             state.watermarks.front.observe(partition, np.array(times, np.int64), config.clock.now())

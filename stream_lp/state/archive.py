@@ -1,9 +1,12 @@
 """A snapshot as one file.
 
-Format 1 is an uncompressed ZIP archive, which gives each member a CRC-32. `manifest.json` holds
+It is an uncompressed ZIP archive, which gives each member a CRC-32. `manifest.json` holds
 the format's number, the caller's header, and each array's type and shape; `arrays/NAME` holds that
 array's bytes. Nothing in it is executed, and loading allocates no more than the file's size.
 Later formats must keep `manifest.json` and its `format`, by which this release refuses them.
+
+Format 2 has the layout of format 1. Its number keeps out the releases that know nothing of blocks
+and deletions, and would bring a deleted node back.
 """
 
 import math
@@ -18,7 +21,7 @@ from numpy.typing import NDArray
 
 from stream_lp.errors import DamagedSnapshotError, StateError
 
-FORMAT = 1
+FORMAT = 2
 
 Header = dict[str, Any]
 Arrays = dict[str, NDArray[Any]]

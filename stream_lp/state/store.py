@@ -4,6 +4,7 @@
 - A snapshot gets its name only when it is whole and on disk, so a crash or a full disk at any
   moment leaves the last one that was saved.
 - A snapshot that was found damaged never becomes the fallback.
+- A save that purges replaces both, and leaves one that is sound at every moment.
 - Only their owner can read the files, and a folder that the store makes.
 """
 
@@ -37,6 +38,8 @@ class SnapshotStore:
         self.fallback = self.folder / "snapshot.previous.zip"
         self._partial = self.folder / "snapshot.partial"
         self._newest_is_damaged = False
+        #: The file that `load` last gave.
+        self.loaded: os.stat_result | None = None
         try:
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._lock = _create_private(self.folder / "lock")
@@ -63,17 +66,22 @@ class SnapshotStore:
     def close(self) -> None:
         self._lock.close()
 
-    def save(self, header: Header, arrays: Mapping[str, NDArray[Any]]) -> int:
-        """Make this the newest snapshot, and return its size in bytes."""
+    def save(
+        self, header: Header, arrays: Mapping[str, NDArray[Any]], *, purge: bool = False
+    ) -> int:
+        """Make this the newest snapshot, and return its size in bytes.
+
+        With `purge` it becomes the fallback too, so that nothing of an earlier one is left.
+        """
         try:
+            # The fallback goes first, so that a newest one that is clean vouches for both.
+            if purge:
+                self._write_partial(header, arrays)
+                self._partial.replace(self.fallback)
             # 1. A crash here leaves a partial file, which the next start removes.
-            with _create_private(self._partial) as file:
-                archive.write(file, header, arrays)
-                file.flush()
-                os.fsync(file.fileno())
-                size = file.tell()
+            size = self._write_partial(header, arrays)
             # 2. A crash after this leaves the last snapshot as the fallback, where load finds it.
-            if self.newest.exists() and not self._newest_is_damaged:
+            if self.newest.exists() and not (self._newest_is_damaged or purge):
                 self.newest.replace(self.fallback)
             # 3. The new one counts from here, and outlasts a power cut once the folder is synced.
             self._partial.replace(self.newest)
@@ -100,7 +108,8 @@ class SnapshotStore:
             try:
                 with _open_saved(path) as file:
                     header, arrays = archive.read(file, progress)
-                return restore(header, arrays)
+                restored, self.loaded = restore(header, arrays), path.stat()
+                return restored
             except DamagedSnapshotError as error:
                 self._newest_is_damaged = True
                 faults.append(f"{path} is damaged ({error})")
@@ -108,6 +117,13 @@ class SnapshotStore:
         if faults:
             raise DamagedSnapshotError("; ".join(faults))
         return None
+
+    def _write_partial(self, header: Header, arrays: Mapping[str, NDArray[Any]]) -> int:
+        with _create_private(self._partial) as file:
+            archive.write(file, header, arrays)
+            file.flush()
+            os.fsync(file.fileno())
+            return file.tell()
 
     def _sync_folder(self) -> None:
         folder = os.open(self.folder, os.O_RDONLY)

@@ -245,8 +245,9 @@ class Rig(Subscriber):
 
     def accounts(self):
         """The records read, and the sum of what became of them."""
-        ignored = ("self_loop", "tombstone", "in_history")
-        read = sum(self.metric("records_read_total", source=s) for s in ("topic", "history"))
+        ignored = ("self_loop", "tombstone", "in_history", "filtered", "empty", "deleted")
+        sources = ("topic", "fan_out", "history")
+        read = sum(self.metric("records_read_total", source=source) for source in sources)
         fates = ("records_applied_total", "records_waiting", "records_rejected_total")
         return read, sum(map(self.metric, fates)) + sum(
             self.metric("records_ignored_total", reason=reason) for reason in ignored

@@ -122,14 +122,18 @@ def test_the_metrics_tell_what_was_published(memory_rig):
     assert (rig.frame, rig.metric("frame_end_timestamp_seconds")) == (2, 20)
 
 
-def test_the_manual_lists_every_metric(memory_rig):
-    rig = memory_rig().start()
+def metric_rows(rig):
     rows = []
     for family in rig.service.monitor.registry.collect():
         name = family.name + "_total" * (family.type == "counter")
-        labels = {label for sample in family.samples for label in sample.labels} - {"le"}
-        name += "".join(f"{{{label}}}" for label in labels)
+        labels = [label for label in family.samples[0].labels if label != "le"]
+        name += f"{{{','.join(labels)}}}" if labels else ""
         rows.append(f"| `{name}` | {family.type} | {family.documentation} |")
+    return rows
+
+
+def test_the_manual_lists_every_metric(memory_rig):
+    rows = metric_rows(memory_rig().start())
     table = re.findall(r"^\| `stream_lp_.*", MANUAL.read_text(), re.MULTILINE)
     assert table == rows, "the table should be:\n" + "\n".join(rows)
 

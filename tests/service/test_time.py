@@ -125,7 +125,7 @@ def test_a_fast_partition_is_paused_so_that_memory_stays_bounded(memory_rig, mon
     rig.send(dense, 1)
     rig.start()
     waiting, paused = [], []
-    while rig.loop.source.backlog:
+    while rig.loop.source.input.backlog:
         rig.loop.turn(0)
         waiting.append(rig.metric("records_waiting"))
         paused.append(rig.metric("input_paused", partition=0))
