@@ -53,7 +53,8 @@ class Pairs(NamedTuple):
         return pairs if linked.all() else pairs.select(linked)
 
     def select(self, rows: NDArray[np.bool_]) -> Self:
-        return type(self)(*[np.asarray(column)[rows] for column in self])
+        whole: tuple[NDArray[Any], ...] = self
+        return type(self)(*(column[rows] for column in whole))
 
     def saved(self, numbers: Nodes | None) -> dict[str, NDArray[Any]]:
         """The arrays by name. This renumbers them in place."""
