@@ -1,0 +1,144 @@
+"""What look-ups answer. The docstrings go into the OpenAPI description."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from stream_lp.service.formats import Kinds, TopPair
+from stream_lp.settings import Exclude, ScorerName
+
+
+class Refusal(Struct):
+    """The reason, and the way out."""
+
+    error: str
+
+
+class OfFrame(Struct):
+    frame: int
+    as_of: str | None
+
+
+class Status(OfFrame):
+    """`obstacle` is null while the service reads its input. `waiting` events are in open frames."""
+
+    obstacle: str | None
+    nodes: int
+    pairs: int
+    waiting: int
+
+
+class Settings(Struct):
+    """The settings that say how to read the lists."""
+
+    window: str
+    scorers: list[ScorerName]
+    top_k: int
+    exclude: Exclude
+
+
+class Judgement(Struct):
+    """How the lists that stood before a frame fared in it.
+
+    Of the `queries`, the nodes that linked, those `covered` had a list and those `answered` had
+    one of their `links` in it. Each such link is one of the `hits`.
+    """
+
+    queries: int
+    covered: int
+    answered: int
+    links: int
+    hits: int
+    hit_rate: float | None
+    recall: float | None
+    coverage: float | None
+
+
+class Frame(Struct):
+    """One or more `frames` that were published together. `quality` is empty if none was judged."""
+
+    frame: int
+    as_of: str
+    frames: int
+    events: int
+    kinds: Kinds
+    nodes: int
+    pairs: int
+    quality: dict[str, Judgement]
+
+
+class Frames(Struct):
+    """Oldest first."""
+
+    frames: list[Frame]
+
+
+class Found(OfFrame):
+    """Ids of nodes in the graph."""
+
+    nodes: list[str]
+
+
+class Candidate(Struct):
+    """It is `known` if the pair is in the graph."""
+
+    node: str
+    score: float
+    known: bool
+
+
+class Lists(OfFrame):
+    """Each scorer's list, best first."""
+
+    node: str
+    lists: dict[ScorerName, list[Candidate]]
+
+
+class TopPairs(OfFrame):
+    """Best first."""
+
+    scorer: ScorerName
+    pairs: list[TopPair]
+
+
+class Scores(OfFrame):
+    """The pair's score under each scorer."""
+
+    node: str
+    other: str
+    scores: dict[ScorerName, float]
+
+
+class Part(Struct):
+    """What is added by the pair's own link, a common neighbour, the unnamed others or a factor."""
+
+    kind: Literal["link", "neighbour", "others", "factor"]
+    name: str | None
+    score: float
+
+
+class Explanation(OfFrame):
+    """The `parts` add up to the `score`. The pair has `common` neighbours in all."""
+
+    node: str
+    other: str
+    scorer: ScorerName
+    score: float
+    common: int
+    parts: list[Part]
+
+
+class Suggestion(Candidate):
+    """A candidate, and those of the answer's `neighbours` `through` which it is reached."""
+
+    through: list[str]
+
+
+class Neighbourhood(OfFrame):
+    """Some of the node's `degree` neighbours: those that lead to suggestions, then the latest."""
+
+    node: str
+    scorer: ScorerName
+    degree: int
+    neighbours: list[str]
+    suggestions: list[Suggestion]

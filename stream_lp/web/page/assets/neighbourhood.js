@@ -1,0 +1,91 @@
+// A node, its neighbours and its suggestions as three columns, joined by the links between them.
+
+import { html, svg, whenSized } from "./dom.js";
+import { linkTo, linkToNode } from "./place.js";
+import { colour, counted, name, score, spelled, time, whole } from "./words.js";
+
+export const nodeHeading = ({ node, degree, frame, as_of }) =>
+  html("div", {},
+    html("h1", { tabindex: -1, "data-key": "heading" }, name(node)),
+    html("p", { class: "muted" },
+      counted(degree, "neighbour"), as_of && ` in frame ${frame}, as of ${time(as_of)}`));
+
+export function neighbourhood(around, scorers, chosen) {
+  const tab = (scorer) =>
+    html("a", {
+      class: "dot",
+      href: linkTo({ scorer, other: null }),
+      style: colour(scorer),
+      "aria-current": scorer === around.scorer,
+      "data-key": `scorer ${scorer}`,
+    }, scorer);
+  return [
+    html("div", { class: "title" },
+      html("h2", {}, "Suggestions"),
+      html("nav", { class: "tabs", "aria-label": "Scorer" }, scorers.map(tab))),
+    around.degree || around.suggestions.length
+      ? drawing(around, chosen)
+      : html("p", { class: "empty" }, "The graph has no node with this id. Ids are exact, ",
+        "and a node appears when the frame of its first event closes."),
+  ];
+}
+
+function drawing({ node, scorer, degree, neighbours, suggestions }, chosen) {
+  const centre = html("div", { class: "centre", title: spelled(node) }, name(node));
+  const middle = new Map(untangled(neighbours, suggestions).map((one) => [
+    one, html("a", { class: "pill", href: linkToNode(one), "data-key": `via ${one}` }, name(one)),
+  ]));
+  const best = Math.max(...suggestions.map((one) => Math.abs(one.score)));
+  const ends = suggestions.map((one, at) =>
+    html("a", {
+      class: "pill suggestion",
+      href: linkTo({ other: one.node }),
+      style: { "--share": `${(100 * Math.max(one.score, 0)) / best || 0}%` },
+      "aria-current": one.node === chosen,
+      "data-key": `to ${one.node}`,
+      on: { pointerenter: () => draw(one.node), pointerleave: () => draw(chosen) },
+    },
+    html("span", { class: "rank" }, String(at + 1)),
+    name(one.node),
+    one.known && html("span", { class: "tag", title: "The two are linked already" }, "known"),
+    html("span", { class: "number" }, score(one.score, scorer))));
+  const links = svg("svg", { "aria-hidden": true });
+
+  function draw(lit) {
+    const origin = links.getBoundingClientRect();
+    const curve = (from, to, strong) => {
+      const [a, b] = [from.getBoundingClientRect(), to.getBoundingClientRect()];
+      const [x1, x2] = [a.right - origin.x, b.left - origin.x];
+      const [y1, y2] = [a, b].map((box) => box.y + box.height / 2 - origin.y);
+      const d = `M${x1},${y1} C${(x1 + x2) / 2},${y1} ${(x1 + x2) / 2},${y2} ${x2},${y2}`;
+      return svg("path", { d, class: strong ? "lit" : null });
+    };
+    const through = suggestions.find((one) => one.node === lit)?.through ?? [];
+    const curves = [
+      ...[...middle].map(([one, pill]) => curve(centre, pill, through.includes(one))),
+      ...suggestions.flatMap((one, at) =>
+        one.through.map((via) => curve(middle.get(via), ends[at], one.node === lit))),
+    ];
+    links.replaceChildren(...curves.sort((a, b) => a.classList.length - b.classList.length));
+    for (const [one, pill] of middle) pill.classList.toggle("lit", through.includes(one));
+  }
+
+  const caption = (text) => html("p", { class: "caption" }, text);
+  const column = (tag, items) => html(tag, {}, items.map((item) => html("li", {}, item)));
+  const some = middle.size < degree ? `${middle.size} of ${whole(degree)} neighbours` : "Neighbours";
+  const picture = html("div", { class: "drawing", style: colour(scorer) },
+    links, caption(""), caption(some), caption("Suggested, best first"),
+    centre,
+    column("ul", [...middle.values()]),
+    ends.length ? column("ol", ends) : html("p", { class: "empty" }, `${scorer} has no candidate.`));
+  return whenSized(picture, () => draw(chosen));
+}
+
+/** Each neighbour opposite the suggestions that it leads to, so that few links cross. */
+function untangled(neighbours, suggestions) {
+  const height = (neighbour) => {
+    const ranks = suggestions.flatMap((one, at) => (one.through.includes(neighbour) ? [at] : []));
+    return ranks.length ? ranks.reduce((a, b) => a + b) / ranks.length : suggestions.length;
+  };
+  return neighbours.toSorted((a, b) => height(a) - height(b));
+}

@@ -1,0 +1,50 @@
+// The first view: what the service predicts, how large its graph is, and its best pairs.
+
+import { html } from "./dom.js";
+import { linkTo } from "./place.js";
+import { SCORERS, colour, name, score, whole } from "./words.js";
+
+const QUESTIONS = {
+  "last-frame": "Which links will form or come back?",
+  ever: "Who will meet for the first time?",
+  none: "Who will interact next?",
+};
+
+export function summary(status, settings) {
+  const tile = (caption, number) =>
+    html("div", {}, html("dt", {}, caption), html("dd", {}, whole(number)));
+  return [
+    html("div", {},
+      html("h1", { tabindex: -1, "data-key": "heading" }, QUESTIONS[settings.exclude]),
+      html("p", { class: "muted" }, status.frame
+        ? "Search for a node, or pick a pair below, to see what is suggested and why."
+        : "Suggestions appear here as soon as the first frame closes.")),
+    html("dl", { class: "tiles" },
+      tile("Nodes", status.nodes),
+      tile("Linked pairs", status.pairs),
+      tile("Events waiting", status.waiting)),
+  ];
+}
+
+export function topPairs(rankings) {
+  const row = (scorer) => ({ node, other, score: value }) =>
+    html("li", {},
+      html("a", {
+        class: "row",
+        href: linkTo({ node, other, scorer }),
+        "data-key": JSON.stringify([scorer, node, other]),
+      },
+      name(node), html("span", { class: "dashes" }), name(other),
+      html("span", { class: "number" }, score(value, scorer))));
+  const ranking = ({ scorer, pairs }) =>
+    html("div", { style: colour(scorer) },
+      html("h3", { class: "dot" }, scorer),
+      html("p", { class: "muted" }, SCORERS[scorer]),
+      pairs.length
+        ? html("ol", {}, pairs.map(row(scorer)))
+        : html("p", { class: "empty" }, "Nothing to suggest yet."));
+  return [
+    html("div", { class: "title" }, html("h2", {}, "Strongest suggestions in the whole graph")),
+    html("div", { class: "rankings" }, rankings.map(ranking)),
+  ];
+}

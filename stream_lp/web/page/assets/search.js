@@ -1,0 +1,72 @@
+// A box that completes ids: arrows choose, Enter takes, Escape closes.
+
+import { html } from "./dom.js";
+import { ask } from "./service.js";
+import { name } from "./words.js";
+
+export function searchBox(id, label, choose) {
+  let found = [];
+  let active = -1;
+  const list = html("ul", { id, role: "listbox", "aria-label": label, hidden: "" });
+  const input = html("input", {
+    type: "text",
+    role: "combobox",
+    placeholder: label,
+    autocomplete: "off",
+    autocapitalize: "off",
+    spellcheck: "false",
+    "aria-label": label,
+    "aria-controls": id,
+    "aria-expanded": false,
+    "aria-autocomplete": "list",
+    on: { input: complete, focus: complete, keydown: press, blur: () => offer([]) },
+  });
+
+  async function complete() {
+    const prefix = input.value;
+    const current = () => input.value === prefix && document.activeElement === input;
+    activate(-1);
+    try {
+      const { nodes } = await ask("search", { prefix, limit: 8 });
+      if (current()) offer(nodes, prefix && !nodes.length ? "No id starts like that" : "");
+    } catch (refusal) {
+      if (current()) offer([], `Cannot search: ${refusal.message}`);
+    }
+  }
+
+  function offer(nodes, note = "") {
+    found = nodes;
+    const option = (node, at) =>
+      html("li", { id: `${id}-${at}`, role: "option", on: { click: () => take(node) } }, name(node));
+    list.replaceChildren(...(note ? [html("li", { class: "muted" }, note)] : nodes.map(option)));
+    list.hidden = !list.children.length;
+    input.setAttribute("aria-expanded", !list.hidden);
+    activate(-1);
+  }
+
+  function activate(at) {
+    active = at;
+    [...list.children].forEach((option, i) => option.setAttribute("aria-selected", i === at));
+    input.setAttribute("aria-activedescendant", at < 0 ? "" : `${id}-${at}`);
+  }
+
+  function take(node) {
+    input.value = "";
+    input.blur();
+    choose(node);
+  }
+
+  function press(event) {
+    if (event.isComposing) return;
+    if (event.key === "ArrowDown" && found.length) activate((active + 1) % found.length);
+    else if (event.key === "ArrowUp" && found.length) activate((active > 0 ? active : found.length) - 1);
+    else if (event.key === "Enter" && (active >= 0 || input.value)) take(found[active] ?? input.value);
+    else if (event.key === "Escape") offer([]);
+    else return;
+    event.preventDefault();
+  }
+
+  // A click must not take the focus first, which would close the list.
+  list.addEventListener("mousedown", (event) => event.preventDefault());
+  return html("div", { class: "search" }, input, list);
+}

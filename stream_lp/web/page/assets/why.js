@@ -1,0 +1,56 @@
+// A pair's score, taken apart.
+
+import { html } from "./dom.js";
+import { linkTo, linkToNode } from "./place.js";
+import { SCORERS, colour, counted, name, score } from "./words.js";
+
+export function why(explanation, scores) {
+  if (!explanation) {
+    return [
+      html("div", { class: "title" }, html("h2", {}, "Why")),
+      html("p", { class: "empty" }, "There is no suggestion to explain."),
+    ];
+  }
+  const { other, scorer, parts } = explanation;
+  const link = (id) => html("a", { href: linkToNode(id), "data-key": `node ${id}` }, name(id));
+  const caption = (part) => ({
+    neighbour: () => link(part.name),
+    link: () => "their own link",
+    factor: () => part.name,
+    others: () => "all other neighbours",
+  })[part.kind]();
+
+  const values = parts.map((part) => part.score);
+  const [low, high] = [Math.min(0, ...values), Math.max(0, ...values)];
+  const along = (value) => `${(100 * value) / (high - low) || 0}%`;
+  const row = (part) =>
+    html("tr", { class: part.kind },
+      html("th", { scope: "row" }, caption(part)),
+      html("td", { class: "bar" }, html("div", {
+        class: part.score < 0 ? "negative" : null,
+        style: { "margin-left": along(Math.min(part.score, 0) - low), width: along(Math.abs(part.score)) },
+      })),
+      html("td", { class: "number" }, part.score > 0 && "+", score(part.score, scorer)));
+  const under = ([one, value]) =>
+    html("a", {
+      class: "figure",
+      href: linkTo({ scorer: one, other }),
+      style: colour(one),
+      "aria-current": one === scorer,
+      "data-key": `scorer ${one}`,
+    }, html("span", {}, one), html("strong", {}, score(value, one)));
+
+  return [
+    html("div", { class: "title" }, html("h2", {}, "Why ", link(other))),
+    html("p", { class: "muted" }, SCORERS[scorer]),
+    html("nav", { class: "legend", "aria-label": "The pair's scores" }, Object.entries(scores).map(under)),
+    parts.length
+      ? html("table", { style: colour(scorer) },
+        html("tbody", {}, parts.map(row)),
+        html("tfoot", {}, html("tr", {},
+          html("th", { scope: "row", colspan: 2 },
+            scorer === "blend" ? "In all" : `In all, with ${counted(explanation.common, "common neighbour")}`),
+          html("td", { class: "number" }, score(explanation.score, scorer)))))
+      : html("p", { class: "empty" }, "Nothing adds to this pair's score."),
+  ];
+}

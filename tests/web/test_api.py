@@ -1,0 +1,166 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+
+import pytest
+from jsonschema import validate
+from openapi_spec_validator import validate as validate_description
+
+from stream_lp import Control, LinkPredictor
+from stream_lp.events.ids import MAX_ID_BYTES
+from stream_lp.web import queries, reader
+from tests.service.rig import steady
+from tests.web.site import MARKUP
+
+# The second paper's example, with weights of 0, 1/2, 1/2 and 1.
+SQUARE = "bob-sam@1, bob-amy@2, alice-sam@2, alice-amy@3"
+
+
+def parts(explanation):
+    return {part["name"] or part["kind"]: part["score"] for part in explanation["parts"]}
+
+
+def test_lists_scores_and_explanations_agree_with_a_worked_example(make_site):
+    site = make_site(beta="constant").play(SQUARE)
+    assert site.ask("lists", node="alice") == {
+        "frame": 1,
+        "as_of": "1970-01-01T00:00:10Z",
+        "node": "alice",
+        "lists": {
+            "event": [{"node": "bob", "score": 0.2, "known": False}],
+            "lcf": [{"node": "bob", "score": 4, "known": False}],
+        },
+    }
+    pair = {"node": "alice", "other": "bob"}
+    assert site.ask("scores", **pair)["scores"] == {"event": 0.2, "lcf": 4}
+    assert parts(site.ask("explanation", **pair, scorer="lcf")) == {"amy": 3, "sam": 1}
+    assert parts(site.ask("explanation", **pair, scorer="lcf", limit=1)) == {"amy": 3, "others": 1}
+    assert parts(site.ask("explanation", node="amy", other="bob", scorer="event")) == {"link": 1}
+    around = site.ask("neighbourhood", node="alice", scorer="lcf", limit=1)
+    assert (around["degree"], around["neighbours"]) == (2, ["amy"])
+    assert [(one["node"], one["through"]) for one in around["suggestions"]] == [("bob", ["amy"])]
+    assert site.ask("search", prefix="a")["nodes"] == ["alice", "amy"]
+    assert site.ask("lists", node="nobody")["lists"] == {"event": [], "lcf": []}
+
+
+def test_every_answer_fits_the_description(make_site):
+    site = make_site().play(steady(0, 35))
+    description = json.loads(site.get("/openapi.json").text)
+    validate_description(description)
+    values = {"node": "n1", "other": "n2", "scorer": "lcf", "prefix": "n", "limit": 2}
+    assert len(description["paths"]) == 9
+    for path, methods in description["paths"].items():
+        operation, name = methods["get"], path.removeprefix("/api/")
+        query = {one["name"]: values[one["name"]] for one in operation["parameters"]}
+        for status, asked in (200, query), (400, query | {"misspelt": 1}):
+            [content] = operation["responses"][str(status)]["content"].values()
+            schema = content["schema"] | {"components": description["components"]}
+            validate(site.ask(name, status, **asked), schema)
+
+
+def test_any_id_can_be_asked_for(make_site):
+    assert queries.MAX_ID_BYTES == MAX_ID_BYTES
+    ids = ["a/b", ".", "..", "%2F", "?a=b&c#d", "Zoë 👩‍💻", " + ", "\0\n", "007", "null", MARKUP]
+    ids += ["é" * (MAX_ID_BYTES // 2), "ü" * (MAX_ID_BYTES // 2)]
+    site = make_site(top_k=20).play([("hub", node, 1) for node in ids])
+    for node, other in zip(ids[1:], ids, strict=False):
+        answer = site.ask("lists", node=node)
+        assert {answer["node"], *(one["node"] for one in answer["lists"]["lcf"])} == set(ids)
+        assert parts(site.ask("explanation", node=node, other=other, scorer="lcf")) == {"hub": 2}
+        assert site.ask("search", prefix=node)["nodes"][0] == node
+
+
+@pytest.mark.parametrize(
+    ("query", "reason"),
+    [
+        ("lists", "missing required field `node`"),
+        ("lists?node=", "length >= 1"),
+        ("lists?node=a&node=b", "given twice"),
+        ("lists?node=%ff", "utf-8"),
+        ("lists?node=" + "%C3%A9" * 600, "1 to 1024 bytes"),
+        ("lists?id=a", "unknown field `id`; /api/lists takes node"),
+        ("search?limit=201", "<= 200"),
+        ("top-pairs?scorer=event", "only lcf"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_bad_request_is_told_why(make_site, query, reason):
+    site = make_site(scorers=["lcf"])
+    site.rig.start()
+    response = site.get(f"/api/{query}")
+    assert response.status == 400
+    assert reason in response.text
+
+
+def test_hubs_give_short_answers_that_still_add_up(make_site):
+    site = make_site().play([(hub, f"n{n}", n / 1000) for n in range(3000) for hub in "ab"])
+    for scorer in "event", "lcf":
+        why = site.ask("explanation", node="a", other="b", scorer=scorer)
+        assert (why["common"], len(why["parts"])) == (3000, 21)
+        assert sum(parts(why).values()) == pytest.approx(site.predictor.score("a", "b", scorer))
+        around = site.ask("neighbourhood", node="a", scorer=scorer)
+        assert (around["degree"], len(around["neighbours"])) == (3000, 20)
+
+
+@pytest.mark.parametrize(
+    "control",
+    [Control("block", "alice", "amy"), Control("block", "amy", "alice"), Control("delete", "amy")],
+)
+def test_a_blocked_or_deleted_node_is_not_given_away(make_site, control):
+    site = make_site(exclude="none").play(SQUARE)
+
+    def answers():
+        yield site.ask("lists", node="alice")
+        for scorer in "event", "lcf":
+            yield site.ask("neighbourhood", node="alice", scorer=scorer)
+            yield (why := site.ask("explanation", node="alice", other="bob", scorer=scorer))
+            assert sum(parts(why).values()) == pytest.approx(why["score"])
+        if control.action == "delete":
+            yield site.ask("search")
+            yield site.ask("top-pairs", scorer="event")
+
+    assert all("amy" in str(answer) for answer in answers())
+    site.predictor.control([control])
+    assert "amy" not in str([*answers(), site.ask("frames")])
+
+
+def test_a_blocked_pair_does_not_learn_whom_they_share(make_site):
+    site = make_site().play(SQUARE)
+    site.predictor.control([Control("block", "bob", "alice")])
+    assert parts(site.ask("explanation", node="alice", other="bob", scorer="lcf")) == {"others": 4}
+
+
+def test_until_the_state_is_restored_look_ups_say_so(make_site):
+    site = make_site()
+    assert site.ask("status")["obstacle"] == "starting"
+    assert "try again" in site.ask("lists", 503, node="a")["error"]
+    assert site.play("a-b@1").ask("status")["obstacle"] is None
+
+
+def test_a_frame_that_is_closing_is_not_seen_and_health_is_still_answered(make_site, monkeypatch):
+    site = make_site().play("a-b@1, b-c@2")
+    halfway, go_on, close = Event(), Event(), LinkPredictor.close
+
+    def slowly(predictor, ms):
+        update = close(predictor, ms)
+        halfway.set()
+        go_on.wait(60)
+        return update
+
+    monkeypatch.setattr(LinkPredictor, "close", slowly)
+    with ThreadPoolExecutor() as threads:
+        closing = threads.submit(site.play, "b-d@11")
+        try:
+            assert halfway.wait(60)
+            with monkeypatch.context() as impatient:
+                impatient.setattr(reader, "PATIENCE_SECONDS", 0.01)
+                assert "being closed" in site.ask("lists", 503, node="a")["error"]
+            monkeypatch.setattr(reader, "PATIENCE_SECONDS", 60)
+            waiting = threads.submit(site.ask, "lists", node="a")
+            assert (site.get("/healthz").status, site.ask("status")["frame"]) == (200, 1)
+            assert not waiting.done()
+        finally:
+            go_on.set()
+        closing.result()
+    answer = waiting.result()
+    assert (answer["frame"], [one["node"] for one in answer["lists"]["lcf"]]) == (2, ["d", "c"])
