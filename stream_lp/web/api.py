@@ -79,7 +79,9 @@ def explanation(predictor: "LinkPredictor", query: queries.ExplanationQuery) -> 
     blocked = predictor.hidden(node, other) == "blocked"
     why = predictor.explain(node, other, scorer, 0 if blocked else query.limit)
     parts = [answers.Part(*part) for part in why.parts]
-    return answers.Explanation(*_frame(predictor), node, other, scorer, why.score, why.common, parts)
+    return answers.Explanation(
+        *_frame(predictor), node, other, scorer, why.score, why.common, parts
+    )
 
 
 def neighbourhood(
