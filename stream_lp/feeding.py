@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterator
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_lp.events.batch import EventBatch
+from stream_lp.events.meetings import Meetings
 from stream_lp.kafka.interface import Writer
 
 # The broker has each step before the next is sent, so no partition runs further ahead than this.
@@ -24,7 +26,7 @@ class _Record(msgspec.Struct, gc=False):
 def send_events(
     writer: Writer,
     topic: str,
-    events: EventBatch,
+    events: EventBatch | Meetings,
     speed: float | None = None,
     *,
     clock: Callable[[], float] = time.monotonic,
@@ -35,22 +37,32 @@ def send_events(
     Records are keyed by `src`, and carry the time of sending as their Kafka timestamp: with the
     event's own, retention would delete a history as soon as it arrived.
     """
-    order = np.argsort(events.ts, kind="stable")
-    times = events.ts[order]
+    meetings = Meetings.of(events) if isinstance(events, EventBatch) else events
+    order = np.argsort(meetings.ts, kind="stable")
     started, sent = clock(), 0
-    while sent < len(times):
-        due = min(sent + _STEP_EVENTS, len(times))
-        if speed:
-            reached = times[0] + (clock() - started) * speed * 1000
-            due = sent + int(np.searchsorted(times[sent:due], reached, side="right"))
-            if due == sent:
-                wait = (times[sent] - reached) / speed / 1000
-                sleep(min(max(wait, _SHORTEST_WAIT), _LONGEST_WAIT))
-        if due > sent:
-            keys, values = encode_events(events[order[sent:due]])
-            writer.send(topic, values, keys)
-            writer.flush()
-        yield (sent := due)
+    for step in _steps(meetings, order):
+        times, done = step.ts, 0
+        while done < len(times):
+            due = len(times)
+            if speed:
+                reached = meetings.ts[order[0]] + (clock() - started) * speed * 1000
+                due = int(np.searchsorted(times, reached, side="right"))
+                if due == done:
+                    wait = (times[done] - reached) / speed / 1000
+                    sleep(min(max(wait, _SHORTEST_WAIT), _LONGEST_WAIT))
+            if due > done:
+                keys, values = encode_events(step[done:due])
+                writer.send(topic, values, keys)
+                writer.flush()
+            sent, done = sent + due - done, due
+            yield sent
+
+
+def _steps(meetings: Meetings, order: NDArray[np.int64]) -> Iterator[EventBatch]:
+    for first in range(0, len(order), _STEP_EVENTS):
+        some = meetings[order[first : first + _STEP_EVENTS]]
+        for start in range(0, some.event_count, _STEP_EVENTS):
+            yield some.events(start, start + _STEP_EVENTS)
 
 
 def encode_events(events: EventBatch) -> tuple[list[bytes], list[bytes]]:

@@ -18,7 +18,7 @@ ScorerName = Literal["event", "lcf"]
 Beta = Literal["log", "constant", "linear", "exponential"]
 Exclude = Literal["last-frame", "ever", "none"]
 FirstFrame = Literal["counted", "silent"]
-TimeUnit = Literal["auto", "s", "ms", "us", "ns"]
+TimeUnit = Literal["auto", "s", "ms", "us", "ns", "date"]
 TIME_UNITS = get_args(TimeUnit)
 
 #: The settings that are built into a saved state. The others only decide how it is scored.

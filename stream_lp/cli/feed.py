@@ -49,7 +49,8 @@ def feed(
     """Send a file of interactions to a Kafka topic.
 
     Events go in order of time and keep their own times, as JSON with the fields src, dst and ts.
-    FILE is any that `replay` reads. It is checked whole first, so a bad row sends nothing.
+    FILE is any that `replay` reads; a list or a group goes as its pairs. The file is checked whole
+    first, so a bad row sends nothing.
 
     \b
     Load a history at once:
@@ -57,22 +58,25 @@ def feed(
     Play it back at a day a second:
       stream-lp feed messages.csv --bootstrap-servers localhost:9092 --speed 86400
     """
+    from stream_lp.events.meetings import Meetings
     from stream_lp.feeding import send_events
-    from stream_lp.files.reader import read_events
+    from stream_lp.files.reader import read_meetings
     from stream_lp.kafka import connect
 
     with connect(kafka) as cluster:
         with progress("Reading", size_of(file)) as advance:
-            events = read_events(file, fields, reading, advance)
+            meetings = Meetings.concat(list(read_meetings(file, fields, reading, advance)))
         if not cluster.describe([sending.topic]):
             created = cluster.create_topic(sending.topic, sending.partitions)
             log.info(
                 "Created the topic %s with %d partition(s).", created.name, len(created.partitions)
             )
-        sent = 0
+        sent, total = 0, meetings.event_count
         try:
-            with cluster.writer() as writer, progress("Sending", len(events)) as advance:
-                for sent in send_events(writer, sending.topic, events, sending.speed):
+            with cluster.writer() as writer, progress("Sending", total) as advance:
+                for sent in send_events(writer, sending.topic, meetings, sending.speed):
                     advance(sent)
         finally:
-            log.info("Sent %s of %s events to %s.", f"{sent:,}", f"{len(events):,}", sending.topic)
+            log.info("Sent %s of %s events to %s.", f"{sent:,}", f"{total:,}", sending.topic)
+    if fields.roles != InputSettings().roles or fields.filters:
+        log.info("The records hold just src, dst and ts, so `run` needs no field or filter set.")

@@ -34,6 +34,7 @@ class Setting(click.Option):
         self.key: str = declared.metadata.get("name", declared.name)
         self.secret: bool = declared.metadata.get("secret", False)
         self.preset = declared.default
+        self.spaces: bool = declared.metadata.get("spaces", False)
         self.description: str = declared.metadata["help"]
         self.variable = f"STREAM_LP_{self.key.upper()}"
 
@@ -69,6 +70,11 @@ class Setting(click.Option):
         if default:
             text += "  [required]" if self.preset is MISSING else f"  [default: {default}]"
         return usage, text
+
+    def value_from_envvar(self, ctx: click.Context) -> Any:
+        if self.spaces:  # within its values, so only line ends part them
+            return (self.resolve_envvar_value(ctx) or "").strip().splitlines() or None
+        return super().value_from_envvar(ctx)
 
     def type_cast_value(self, ctx: click.Context, value: Any) -> Any:
         if self.multiple and isinstance(self.type, click.Choice) and value:

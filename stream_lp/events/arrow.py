@@ -66,8 +66,20 @@ def to_numpy(array: pa.Array) -> NDArray[Any]:
     return np.from_dlpack(array)
 
 
+def to_mask(flags: pa.BooleanArray) -> NDArray[np.bool_]:
+    return to_numpy(flags.cast(pa.uint8())).view(np.bool_)
+
+
 def null_mask(array: pa.Array) -> NDArray[np.bool_]:
-    return to_numpy(array.is_null().cast(pa.uint8())).view(np.bool_)
+    return to_mask(array.is_null())
+
+
+def take(array: pa.Array, positions: NDArray[np.int64]) -> pa.Array:
+    return array.take(from_numpy(positions))
+
+
+def concat_texts(parts: Sequence[pa.LargeStringArray]) -> pa.LargeStringArray:
+    return pa.concat_arrays([pa.nulls(0, TEXT), *parts])
 
 
 def pack_integers(integers: Sequence[int]) -> NDArray[np.int64]:

@@ -33,9 +33,8 @@ class EventBatch:
     @classmethod
     def concat(cls, batches: Sequence["EventBatch"]) -> Self:
         """All the batches' events, in order."""
-        no_ids = pa.nulls(0, arrow.TEXT)
         return cls(
-            pa.concat_arrays([no_ids, *(batch.src for batch in batches)]),
-            pa.concat_arrays([no_ids, *(batch.dst for batch in batches)]),
+            arrow.concat_texts([batch.src for batch in batches]),
+            arrow.concat_texts([batch.dst for batch in batches]),
             np.concatenate([np.empty(0, np.int64), *(batch.ts for batch in batches)]),
         )

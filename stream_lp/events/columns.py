@@ -1,19 +1,32 @@
-"""Three columns of users' values, to checked events."""
+"""Columns of users' values, to checked events and records."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_lp.errors import InputError
 from stream_lp.events import arrow
 from stream_lp.events.batch import EventBatch
 from stream_lp.events.ids import id_problem, to_ids, try_ids
+from stream_lp.events.lists import flatten, holds_lists
+from stream_lp.events.meetings import Meetings
+from stream_lp.events.settings import InputSettings
 from stream_lp.events.shown import shown
 from stream_lp.events.times import NO_TIME, Millis, time_problem, to_millis
 from stream_lp.settings import TimeUnit
 
 _SINGLE_VALUES = (str, bytes, dict, set)
-_PROBLEMS = (id_problem, id_problem, time_problem)
+
+
+class Sifted(NamedTuple):
+    """A row that is in neither `rows` nor `reasons` is empty: nobody meets in it."""
+
+    meetings: Meetings
+    #: The row of each of the meetings.
+    rows: NDArray[np.int64]
+    reasons: dict[int, str]
 
 
 def to_batch(src: Any, dst: Any, ts: Any, unit: TimeUnit = "auto") -> EventBatch:
@@ -31,19 +44,52 @@ def to_batch(src: Any, dst: Any, ts: Any, unit: TimeUnit = "auto") -> EventBatch
 
 
 def sift(
-    columns: list[arrow.Column], names: list[str], ts: Millis
-) -> tuple[EventBatch, dict[int, str]]:
-    """The usable rows of src, dst and ts columns, and the reason against each other row.
+    columns: Sequence[arrow.Column], names: list[str], ts: Millis, settings: InputSettings
+) -> Sifted:
+    """The usable rows of a column for each of `settings.roles`, and the reason against the others.
 
-    `ts` is the third column as `try_millis` gives it.
+    `ts` is the last column as `try_millis` gives it.
     """
-    src, bad_src = try_ids(columns[0])
-    dst, bad_dst = try_ids(columns[1])
-    unusable = bad_src, bad_dst, np.flatnonzero(ts == NO_TIME)
     reasons: dict[int, str] = {}
-    for column, name, rows, problem in zip(columns, names, unusable, _PROBLEMS, strict=True):
-        for row in rows.tolist():
-            if row not in reasons:
-                reasons[row] = f"{name} {problem(arrow.value_at(column, row))}"
-    batch = EventBatch(src, dst, ts)
-    return batch[np.delete(np.arange(len(ts)), list(reasons))] if reasons else batch, reasons
+    src = None
+    if settings.members_field is None:
+        src, unusable = try_ids(columns[0])
+        for row in unusable.tolist():
+            reasons[row] = f"{names[0]} {id_problem(arrow.value_at(columns[0], row))}"
+    others, sizes = _others(columns[-2], names[-2], settings, reasons)
+    for row in np.flatnonzero(ts == NO_TIME).tolist():
+        if row not in reasons:
+            reasons[row] = f"{names[-1]} {time_problem(arrow.value_at(columns[-1], row))}"
+
+    meetings, rows = Meetings(src, others, ts, sizes), np.arange(len(ts))
+    if sizes is None and not reasons:
+        return Sifted(meetings, rows, reasons)
+    usable = np.ones(len(ts), np.bool_) if sizes is None else sizes >= (2 if src is None else 1)
+    usable[list(reasons)] = False
+    return Sifted(meetings if usable.all() else meetings[usable], rows[usable], reasons)
+
+
+def _others(
+    column: arrow.Column, name: str, settings: InputSettings, reasons: dict[int, str]
+) -> tuple[Any, NDArray[np.int64] | None]:
+    """The ids in a column of dst or members, and how many each row has. Adds to `reasons`."""
+    if not settings.separator and not holds_lists(column[:1]):
+        ids, unusable = try_ids(column)
+        if not len(unusable) or not holds_lists(column):
+            for row in unusable.tolist():
+                reasons.setdefault(row, f"{name} {id_problem(arrow.value_at(column, row))}")
+            return ids, None
+
+    items, sizes = flatten(column, settings.separator)
+    if settings.members_field:
+        for row in np.flatnonzero(sizes > settings.max_members).tolist():
+            reasons[row] = (
+                f"{name} has {sizes[row]:,} members, but the limit is {settings.max_members:,}; "
+                "raise max_members to take such groups"
+            )
+    ids, unusable = try_ids(items)
+    rows, first = np.unique(sizes.cumsum().searchsorted(unusable, "right"), return_index=True)
+    for row, item in zip(rows.tolist(), unusable[first].tolist(), strict=True):
+        where = name if sizes[row] == 1 else f"one of {name}"
+        reasons.setdefault(row, f"{where} {id_problem(arrow.value_at(items, item))}")
+    return ids, sizes

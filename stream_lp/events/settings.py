@@ -1,10 +1,27 @@
-"""Where an event's parts are found in a record or a row."""
+"""Which records count, and where an event's parts are found in a record or a row."""
 
+import csv
 import re
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import permutations
+from typing import Any, NamedTuple
 
+from stream_lp.events.paths import EACH, split_path
 from stream_lp.settings import TimeUnit, require, require_choices, setting
+
+LARGEST_GROUP = 10_000
+MEMBER_SEPARATOR = ";"
+
+_CONDITION = re.compile(r"\s*(.+?)\s*(!=|==?)\s*(.*?)\s*", re.DOTALL)
+_PATH_RULE = "a name such as sender, or a path such as sender.id"
+
+
+class Condition(NamedTuple):
+    """A field has one of some values or, unless `equal`, none of them."""
+
+    field: str
+    equal: bool
+    values: tuple[str, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,32 +31,116 @@ class InputSettings:
     src_field: str = setting(
         "src", help="Field or column of one end's id; a.b is a nested field.", metavar="NAME"
     )
-    dst_field: str = setting("dst", help="Field or column of the other end's id.", metavar="NAME")
+    dst_field: str = setting(
+        "dst", help="Field or column of the other end's id, or of a list of ids.", metavar="NAME"
+    )
     ts_field: str = setting("ts", help="Field or column of the time.", metavar="NAME")
     time_unit: TimeUnit = setting(
-        "auto", help="Unit of times that are numbers; auto judges each by its size."
+        "auto",
+        help="Unit of times that are numbers; auto judges each by its size, and date reads "
+        "20240131 or 2024 by the calendar.",
+    )
+    filters: tuple[str, ...] = setting(
+        (),
+        help="Take only records such as type=message, type=message,reply or bot!=true; repeat "
+        "for several fields.",
+        name="filter",
+        metavar="FIELD=VALUE",
+        spaces=True,
+    )
+    members_field: str | None = setting(
+        None,
+        help="Field or column of a list of ids that all meet one another, in place of src and dst.",
+        metavar="NAME",
+    )
+    max_members: int = setting(
+        100, help=f"Largest group that is accepted; at most {LARGEST_GROUP}.", metavar="N"
+    )
+    list_separator: str | None = setting(
+        None,
+        help=f"What parts the ids of a list that is written as text; for members, "
+        f"{MEMBER_SEPARATOR} by default.",
+        metavar="TEXT",
     )
 
     def __post_init__(self) -> None:
         require_choices(self)
-        named = {name: getattr(self, name) for name in ("src_field", "dst_field", "ts_field")}
-        for name, field in named.items():
-            usable = isinstance(field, str) and field.isprintable() and not set(field) & {'"'}
-            usable = usable and all(part and "\\" not in part for part in split_path(field))
-            require(usable, name, field, "a name such as sender, or a path such as sender.id")
-        for (name, field), (other_name, other) in permutations(named.items(), 2):
-            apart = not f"{field}.".startswith(f"{other}.")
-            require(apart, name, field, f"apart from {other_name}, which is {other!r}")
+        filters = [self.filters] if isinstance(self.filters, str) else self.filters
+        object.__setattr__(self, "filters", tuple(filters))
+        most = self.max_members
+        sized = isinstance(most, int) and 2 <= most <= LARGEST_GROUP
+        require(sized, "max_members", most, f"a whole number from 2 to {LARGEST_GROUP}")
+        require(self.list_separator != "", "list_separator", "", "text such as ; or ,")
+        if self.members_field is not None:
+            alone = (self.src_field, self.dst_field) == ("src", "dst")
+            require(alone, "members_field", self.members_field, "without src_field and dst_field")
+
+        named = [(f"{role}_field", field) for role, field in self.roles.items()]
+        for name, field in named:
+            lists = name in ("dst_field", "members_field")
+            rule = f"{_PATH_RULE} or to[].id" if lists else _PATH_RULE
+            require(_is_path(field, lists), name, field, rule)
+        _require_apart(named)
+        _require_apart([("filter", field) for field in self.filter_fields])
 
     @property
-    def fields(self) -> list[str]:
-        return [self.src_field, self.dst_field, self.ts_field]
+    def roles(self) -> dict[str, str]:
+        """The field of each part of a record. The last two are the others and the time."""
+        if self.members_field is not None:
+            return {"members": self.members_field, "ts": self.ts_field}
+        return {"src": self.src_field, "dst": self.dst_field, "ts": self.ts_field}
+
+    @property
+    def separator(self) -> str | None:
+        """What parts the ids of a list in text, if text may be a list."""
+        return self.list_separator or (MEMBER_SEPARATOR if self.members_field else None)
+
+    @property
+    def conditions(self) -> list[Condition]:
+        """All must hold. Filters on one field add to its values.
+
+        >>> InputSettings(filters=('type = "message"', "type=reply, 7")).conditions
+        [Condition(field='type', equal=True, values=('message', 'reply', '7'))]
+        """
+        values: dict[tuple[str, bool], list[str]] = {}
+        for text in self.filters:
+            match = _CONDITION.fullmatch(text)
+            usable = match and _is_path(match[1], lists=False) and text.isprintable()
+            require(bool(usable), "filter", text, "like type=message or sender.bot!=true")
+            assert match
+            values.setdefault((match[1], match[2] != "!="), []).extend(_values(match[3]))
+        return [Condition(field, equal, tuple(some)) for (field, equal), some in values.items()]
+
+    @property
+    def filter_fields(self) -> list[str]:
+        return list(dict.fromkeys(condition.field for condition in self.conditions))
+
+    @property
+    def essentials(self) -> dict[str, Any]:
+        """The settings that are in use. An option that is left alone changes no digest of them."""
+        always, presets = ("src_field", "dst_field", "ts_field", "time_unit"), InputSettings()
+        given = asdict(self).items()
+        return {k: v for k, v in given if k in always or v != getattr(presets, k)}
 
 
-def split_path(field: str) -> list[str]:
-    r"""The keys that lead to a field. A backslash keeps a dot within its key.
+def _values(text: str) -> list[str]:
+    """Values with commas between, perhaps in brackets. Quotes keep a comma within a value."""
+    if text.startswith("[") and text.endswith("]"):
+        text = text[1:-1].strip()
+    quote = "'" if text.startswith("'") else '"'
+    row = next(csv.reader([text[: csv.field_size_limit()]], quotechar=quote, skipinitialspace=True))
+    return [value.strip() for value in row] or [""]
 
-    >>> split_path(r"event.source\.ip")
-    ['event', 'source.ip']
-    """
-    return [key.replace(r"\.", ".") for key in re.split(r"(?<!\\)\.", field)]
+
+def _is_path(field: object, lists: bool) -> bool:
+    if not isinstance(field, str) or not field.isprintable() or '"' in field:
+        return False
+    keys = split_path(field)
+    fits = keys.count(EACH) <= lists and EACH not in (keys[0], keys[-1])
+    return fits and all(key and "\\" not in key for key in keys)
+
+
+def _require_apart(named: list[tuple[str, str]]) -> None:
+    for (name, field), (other_name, other) in permutations(named, 2):
+        apart = not f"{field}.".startswith(f"{other.split(f'{EACH}.')[0]}.")
+        require(apart, name, field, f"apart from {other_name}, which is {other!r}")

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from stream_lp.errors import InputError
 from stream_lp.events import arrow
+from stream_lp.events.digits import from_digits
 from stream_lp.events.shown import shown
 from stream_lp.settings import TimeUnit
 
@@ -105,7 +106,9 @@ def read_time(value: object, unit: TimeUnit) -> int:
         value = _parse(value.strip())
     if isinstance(value, bool | np.timedelta64):
         return NO_TIME
-    if isinstance(value, int | np.integer):
+    if isinstance(value, int | np.integer) and unit == "date":
+        ms = int(_from_integers(np.array([value]), unit)[0]) if 0 < value < 10**14 else NO_TIME
+    elif isinstance(value, int | np.integer):
         ms = int(value) * 1000 // _per_second(abs(int(value)), unit)
     elif isinstance(value, float | np.floating | Decimal) and math.isfinite(value):
         ms = int(_from_floats(np.array([value], np.float64), unit)[0])
@@ -201,6 +204,8 @@ def _from_text(texts: pa.LargeStringArray, unit: TimeUnit) -> Millis:
 
 
 def _from_integers(numbers: NDArray[Any], unit: TimeUnit) -> Millis:
+    if unit == "date":
+        return _from_numpy(from_digits(numbers.astype(np.int64)), unit)
     least, most = int(numbers[numbers.argmin()]), int(numbers[numbers.argmax()])
     per_second = _per_second(max(-least, most), unit)
     one_unit = per_second == _per_second(max(least, -most, 0), unit)
@@ -217,6 +222,9 @@ def _from_integers(numbers: NDArray[Any], unit: TimeUnit) -> Millis:
 
 
 def _from_floats(numbers: NDArray[np.float64], unit: TimeUnit) -> Millis:
+    if unit == "date":
+        whole = (np.abs(numbers) < _EXACT_FLOATS) & (numbers == np.floor(numbers))
+        return _from_integers(np.where(whole, numbers, 0), unit)
     rates = _rates(numbers, unit)
     up, down = np.where(rates == 1, 1000, 1), np.maximum(rates // 1000, 1)
     with np.errstate(over="ignore", invalid="ignore"):

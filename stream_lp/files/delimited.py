@@ -4,8 +4,10 @@ Arrow parses a block of whole rows at a time. Every cell is read as text, so tha
 they are, and every line yields a row, so that a bad row's line is known.
 """
 
+import dataclasses
+import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -14,38 +16,61 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from stream_lp.events import arrow
-from stream_lp.events.columns import sift
+from stream_lp.events.filters import Filter
+from stream_lp.events.lists import BRACKETED
 from stream_lp.events.settings import InputSettings
 from stream_lp.events.shown import shown
-from stream_lp.events.times import try_millis
 from stream_lp.files.layout import COMMENT, COMMENT_MARKS, SPACES, Layout, find_layout
-from stream_lp.files.rows import NOT_DECODED, Rows
-from stream_lp.files.text import Block
-from stream_lp.settings import TimeUnit
+from stream_lp.files.rows import NOT_DECODED, Rows, sift_table
+from stream_lp.files.text import Block, count_lines
 
-_UNDECODED = re.compile("[\ud800-\udfff]")
+log = logging.getLogger(__name__)
+
+_SAMPLE_BYTES = 2**16
 _REPLACEMENT = "\ufffd"
 _QUOTED = re.compile(r'("(?<!\w")(?:[^"]++|"")*+")')
 
 
-def read_delimited(blocks: Iterator[Block], settings: InputSettings) -> Iterator[Rows]:
+def read_delimited(
+    blocks: Iterator[Block], settings: InputSettings, chosen: Filter
+) -> Iterator[Callable[[], Rows]]:
+    """For each block, the work of reading it, which any thread may do."""
     layout = None
-    for first_line, text in blocks:
+    for block in blocks:
         if layout is None:
-            if not (layout := find_layout(text, settings)):
+            if not (layout := find_layout(block.text, settings)):
                 continue
-            first_line += layout.preamble
-            text = text.split("\n", layout.preamble)[-1]
-        if text:
-            yield _read_block(Block(first_line, text), layout, settings.time_unit)
+            data = block.data.split(b"\n", layout.preamble)[-1]
+            block = Block(block.first_line + layout.preamble, data)
+            settings = _noticing_lists(data, layout, settings)
+        if block.data:
+            yield partial(_read_block, block, layout, settings, chosen)
 
 
-def _read_block(block: Block, layout: Layout, unit: TimeUnit) -> Rows:
-    first_line, text = block
-    undecoded = not text.isascii() and _UNDECODED.search(text)
-    data = _unpadded(
-        (_UNDECODED.sub(_REPLACEMENT, text) if undecoded else text).encode(), layout.separator
-    )
+def _noticing_lists(data: bytes, layout: Layout, settings: InputSettings) -> InputSettings:
+    """Read dst as lists if it is written as `["a", "b"]`, and src is not."""
+    if settings.separator or not (sample := data[: data.rfind(b"\n", 0, _SAMPLE_BYTES) + 1]):
+        return settings
+    sample = _unpadded(sample.decode(errors="replace").encode(), layout.separator)
+    src, dst = (set(column.to_pylist()) - {""} for column in _parse(sample, layout)[0][:2])
+    if dst and all(map(BRACKETED.fullmatch, dst)) and not any(map(BRACKETED.fullmatch, src)):
+        return dataclasses.replace(settings, list_separator=",")
+    for mark in ";|,":
+        lists = (cell for cell in dst if not src.isdisjoint(map(str.strip, cell.split(mark)[1:])))
+        if not any(mark in one for one in src) and (cell := min(lists, default=None)):
+            log.warning(
+                "%s such as %s is taken for one id. If it is a list: --list-separator '%s'",
+                *(layout.names[1], shown(cell), mark),
+            )
+    return settings
+
+
+def _read_block(block: Block, layout: Layout, settings: InputSettings, chosen: Filter) -> Rows:
+    first_line, data = block
+    undecoded = not data.isascii() and not _is_utf8(data)
+    if undecoded:
+        data = data.decode(errors="replace").encode()
+    data = _unpadded(data, layout.separator)
     bad: dict[int, str] = {}
     columns, misshapen = _parse(data, layout)
     starts = None
@@ -55,19 +80,19 @@ def _read_block(block: Block, layout: Layout, unit: TimeUnit) -> Rows:
         columns, misshapen = _parse(data, layout)
 
     rows = np.delete(np.arange(len(columns[0]) + len(misshapen)), list(misshapen))
-    if len(rows) and not arrow.byte_lengths(columns[2]).all():
+    if len(rows) and not arrow.byte_lengths(columns[len(settings.roles) - 1]).all():
         # Some programs leave an empty line after every row.
         filled = np.flatnonzero(sum(map(arrow.byte_lengths, columns)))
-        rows, columns = rows[filled], [one.take(arrow.from_numpy(filled)) for one in columns]
+        rows, columns = rows[filled], [arrow.take(column, filled) for column in columns]
     if undecoded:
         nothing = pa.nulls(1, arrow.TEXT)[0]
         columns = [pc.if_else(pc.match_substring(c, _REPLACEMENT), nothing, c) for c in columns]
-    events, unusable = sift(columns, layout.names, try_millis(columns[2], unit))
-    if not unusable and not misshapen:
-        return Rows(events, bad)
+    read = sift_table(columns, layout.names, settings, chosen)
+    if not read.bad and not misshapen:
+        return read._replace(bad=bad)
 
-    reasons = {int(rows[at]): reason for at, reason in unusable.items()} | misshapen
-    for at in unusable:
+    reasons = {int(rows[at]): reason for at, reason in read.bad.items()} | misshapen
+    for at in read.bad:
         if not all(column[at].is_valid for column in columns):
             reasons[int(rows[at])] = NOT_DECODED
     lines = data.decode().split("\n")
@@ -75,11 +100,19 @@ def _read_block(block: Block, layout: Layout, unit: TimeUnit) -> Rows:
         line = row if starts is None else starts[row]
         if not _is_filler(lines[line], layout.separator, row in misshapen):
             bad[first_line + line] = reason
-    return Rows(events, bad)
+    return read._replace(bad=bad)
+
+
+def _is_utf8(data: bytes) -> bool:
+    try:
+        data.decode()
+    except UnicodeError:
+        return False
+    return True
 
 
 def _parse(data: bytes, layout: Layout) -> tuple[list[pa.Array], dict[int, str]]:
-    """The src, dst and ts of the rows of the right width, and the reason against the others."""
+    """The columns in use of the rows of the right width, and the reason against the others."""
     misshapen: dict[int, str] = {}
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
@@ -89,7 +122,7 @@ def _parse(data: bytes, layout: Layout) -> tuple[list[pa.Array], dict[int, str]]
         return "skip"
 
     names = [str(column) for column in range(layout.width)]
-    wanted = [names[column] for column in layout.columns]
+    wanted = [names[column] for column in dict.fromkeys(layout.columns)]
     table = pyarrow.csv.read_csv(
         pa.py_buffer(data),
         pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
@@ -103,7 +136,7 @@ def _parse(data: bytes, layout: Layout) -> tuple[list[pa.Array], dict[int, str]]
             check_utf8=False, include_columns=wanted, column_types=dict.fromkeys(wanted, arrow.TEXT)
         ),
     )
-    return [arrow.as_column(column) for column in table.columns], misshapen
+    return [arrow.as_column(table[str(column)]) for column in layout.columns], misshapen
 
 
 def _unpadded(data: bytes, separator: str) -> bytes:
@@ -129,7 +162,7 @@ def _unpadded(data: bytes, separator: str) -> bytes:
 def _spans_lines(data: bytes, rows: int) -> bool:
     """Whether some quote is still open at the end of a line."""
     last_line = data[data.rfind(b"\n", 0, -1) + 1 :]
-    return rows != data.count(b"\n") or last_line.count(b'"') % 2 == 1
+    return rows != count_lines(data) or last_line.count(b'"') % 2 == 1
 
 
 def _row_starts(data: bytes, separator: str) -> tuple[bytes, list[int], dict[int, str]]:

@@ -2,12 +2,11 @@
 
 import dataclasses
 from collections.abc import Iterator
-from contextlib import suppress
-
-import msgspec
 
 from stream_lp.errors import InputError
-from stream_lp.events.records import RecordDecoder, field_paths
+from stream_lp.events.filters import Filter
+from stream_lp.events.paths import EACH, field_paths
+from stream_lp.events.records import RecordDecoder, parse_object
 from stream_lp.events.settings import InputSettings
 from stream_lp.files.names import find_columns
 from stream_lp.files.rows import NOT_DECODED, Rows
@@ -16,31 +15,42 @@ from stream_lp.files.text import Block
 _SAMPLE_LINES = 100
 
 
-def read_json_lines(blocks: Iterator[Block], settings: InputSettings) -> Iterator[Rows]:
-    decoder = None
-    for first_line, text in blocks:
-        lines = text.encode(errors="surrogateescape").split(b"\n")[:-1]
-        decoder = decoder or RecordDecoder(_with_usual_names(lines[:_SAMPLE_LINES], settings))
+def read_json_lines(
+    blocks: Iterator[Block], settings: InputSettings, chosen: Filter
+) -> Iterator[Rows]:
+    decoder, named = RecordDecoder(settings, chosen), False
+    for first_line, data in blocks:
+        lines = data.split(b"\n")[:-1]
+        # Only the records that pass the filter can tell what the fields are called.
+        if not named and (sample := _passing(lines, decoder)):
+            decoder, named = RecordDecoder(_with_usual_names(sample, settings), chosen), True
         decoded = decoder.decode(lines)
         bad = {
             first_line + at: NOT_DECODED if reason.startswith("not UTF-8") else reason
             for at, reason in decoded.rejected
             if lines[at].strip()
         }
-        yield Rows(decoded.events, bad)
+        yield Rows(decoded.meetings, bad, decoded.filtered, decoded.empty)
+
+
+def _passing(lines: list[bytes], decoder: RecordDecoder) -> list[bytes]:
+    if not decoder.filter.fields:
+        return lines[:_SAMPLE_LINES]
+    return [lines[at] for at in decoder.passing(lines, {})[0][:_SAMPLE_LINES]]
 
 
 def _with_usual_names(lines: list[bytes], settings: InputSettings) -> InputSettings:
     """Name the fields as the first records do, such as `source` for `src`."""
-    seen: dict[str, None] = {}
-    for line in lines:
-        with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
-            seen |= dict.fromkeys(field_paths(msgspec.json.decode(line, type=dict)))
-    if not seen:
+    records = [record for record in map(parse_object, lines) if isinstance(record, dict)]
+    names = list({name: 0 for record in records for name in field_paths(record)})
+    if not names:
         raise InputError(
             "none of the first lines is a JSON object by itself; "
             "`jq -c . FILE` puts each object on one line"
         )
-    names = list(seen)
-    src, dst, ts = (names[at] for at in find_columns(names, settings))
-    return dataclasses.replace(settings, src_field=src, dst_field=dst, ts_field=ts)
+    # A filter's field may be missing from any record, and so may the items of a list.
+    lists = [field for field in settings.roles.values() if field.split(f"{EACH}.")[0] in names]
+    names = list(dict.fromkeys([*names, *lists, *settings.filter_fields]))
+    columns = find_columns(names, settings)
+    found = {f"{role}_field": names[at] for role, at in zip(settings.roles, columns, strict=False)}
+    return dataclasses.replace(settings, **found)  # type: ignore[arg-type]

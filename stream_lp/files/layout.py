@@ -14,7 +14,7 @@ from stream_lp.errors import InputError
 from stream_lp.events.settings import InputSettings
 from stream_lp.events.shown import shown
 from stream_lp.events.times import NO_TIME, read_time
-from stream_lp.files.names import ROLES, distinct, find_columns, match_columns
+from stream_lp.files.names import distinct, find_columns, flags_and_fields, match_columns
 
 COMMENT_MARKS = ("#", "%")
 #: Stands for any run of spaces and tabs.
@@ -34,7 +34,7 @@ _SPACED_NUMBERS = re.compile(r"[\d.\t-]* [\d. \t-]*")
 class Layout:
     separator: str
     width: int
-    #: The positions of src, dst and ts, and what messages call them.
+    #: The positions of the roles and the filter's fields, and what messages call them.
     columns: list[int]
     names: list[str]
     #: The lines above the first row of data.
@@ -45,6 +45,8 @@ class Layout:
 class _Line:
     index: int
     cells: list[str]
+    #: How many cells an event fills.
+    parts: int
 
     @property
     def filled(self) -> int:
@@ -52,32 +54,34 @@ class _Line:
 
     @property
     def is_event(self) -> bool:
-        return self.filled >= 3 and any(ms != NO_TIME for ms in _times(self.cells))
+        return self.filled >= self.parts and any(ms != NO_TIME for ms in _times(self.cells))
+
+    @property
+    def may_be_header(self) -> bool:
+        return self.filled >= self.parts and not self.is_event
 
 
 def find_layout(text: str, settings: InputSettings) -> Layout | None:
     """None if the text holds nothing but comments and empty lines."""
-    lines = text.split("\n")
-    content = (at for at, line in enumerate(lines) if line.strip() and not COMMENT.match(line))
-    sample = {at: lines[at] for at in islice(content, _SAMPLE_LINES)}
-    if not sample:
+    lines, parts = text.split("\n"), len(settings.roles)
+    if not (sample := _content(lines)):
         return None
-    separator = _separator(list(sample.values()))
-    rows = [_Line(at, _split(line, separator)) for at, line in sample.items()]
+    separator = _separator(list(sample.values()), settings)
+    rows = [_Line(at, _split(line, separator), parts) for at, line in sample.items()]
     first = next((row for row in rows if row.is_event), rows[-1])
 
     # A header may be commented out, and may itself hold a number.
     above = range(max(rows[0].index - _SAMPLE_LINES, 0), first.index + 1)
-    headers = [_Line(at, _split(lines[at].lstrip("#% "), separator)) for at in above]
+    headers = [_Line(at, _split(lines[at].lstrip("#% "), separator), parts) for at in above]
     doubt = None
     for header in reversed([header for header in headers if header.filled >= 2]):
         commented = header.index not in sample
         if commented and len(header.cells) != len(first.cells):
             continue
         matches = match_columns(header.cells, settings)
-        by_name = zip(matches, settings.fields, strict=True)
+        by_name = zip(matches, settings.roles.values(), strict=True)
         named = sum(bool(found) and not field.isdigit() for found, field in by_name)
-        if (header.is_event or commented) and named < 3:
+        if (header.is_event or commented) and named < parts:
             continue
         try:
             columns = find_columns(header.cells, settings)
@@ -94,20 +98,32 @@ def find_layout(text: str, settings: InputSettings) -> Layout | None:
     start = next((row for row in rows if row.filled >= 2 or lines[row.index].count('"') % 2), first)
     events = [row.cells for row in rows if row.is_event] or [start.cells]
     width = mode(map(len, events))
-    if width < 3:
+    if width < parts:
         raise InputError(
             f"line {start.index + 1} is {shown(lines[start.index])}, but a row needs two ids and "
             "a time, parted by commas, tabs, semicolons, bars or spaces"
         )
     columns = _unnamed_columns([cells for cells in events if len(cells) == width], settings)
-    names = [f"{role} (column {at + 1})" for role, at in zip(ROLES, columns, strict=True)]
+    names = [f"{role} (column {at + 1})" for role, at in zip(settings.roles, columns, strict=False)]
     return Layout(separator, width, columns, names, start.index)
 
 
-def _separator(lines: list[str]) -> str:
+def _content(lines: list[str]) -> dict[int, str]:
+    """The first lines that are neither empty nor comments."""
+    content = (at for at, line in enumerate(lines) if line.strip() and not COMMENT.match(line))
+    return {at: lines[at] for at in islice(content, _SAMPLE_LINES)}
+
+
+def _separator(lines: list[str], settings: InputSettings) -> str:
     if all(_SPACED_NUMBERS.fullmatch(line) for line in lines):
         return SPACES  # some of KONECT's files mix spaces and tabs
-    rows = {mark: [_Line(0, _split(line, mark)) for line in lines[:20]] for mark in _SEPARATORS}
+    marks, parts = _SEPARATORS, len(settings.roles)
+    rows = {mark: [_Line(0, _split(line, mark), parts) for line in lines[:20]] for mark in marks}
+    # Lists hold separators too, so a header's word counts for more than the rows'.
+    for mark in marks[:-1]:
+        headers = [row.cells for row in rows[mark][:3] if row.may_be_header]
+        if any(all(match_columns(cells, settings)) for cells in headers):
+            return mark
     votes = {mark: sum(row.is_event for row in rows[mark]) for mark in _SEPARATORS}
     if not any(votes.values()):
         votes = {mark: sum(row.filled >= 2 for row in rows[mark]) for mark in _SEPARATORS}
@@ -130,28 +146,33 @@ def _times(cells: list[str]) -> list[int]:
 def _unnamed_columns(rows: list[list[str]], settings: InputSettings) -> list[int]:
     width = len(rows[0])
     given: list[int | None] = []
-    for role, field in zip(ROLES, settings.fields, strict=True):
-        if field != role and field not in map(str, range(1, width + 1)):
+    for flag, field in flags_and_fields(settings):
+        preset = flag == f"{field}-field"
+        if not preset and field not in map(str, range(1, width + 1)):
             raise InputError(
                 f"no header names a column {field!r}; the first row is {shown(rows[0])}. "
-                f"Give --{role}-field a name from the header, or a column number from 1 to {width}"
+                f"Give --{flag} a name from the header, or a column number from 1 to {width}"
             )
-        given.append(None if field == role else int(field) - 1)
+        given.append(None if preset else int(field) - 1)
 
+    *ends, time = given[: len(settings.roles)]
+    tested = [column for column in given[len(settings.roles) :] if column is not None]
     free = [column for column in range(width) if column not in given]
-    src, dst = (free.pop(0) if column is None else column for column in given[:2])
-    ts = _time_column(rows, free, [src, dst]) if given[2] is None else given[2]
-    if given[0] is None and width > 3 and src == 0 and _numbers_rows(rows):
+    if len(free) < given.count(None):
+        free = [column for column in range(width) if column not in (*ends, time)]
+    ids = [free.pop(0) if column is None else column for column in ends]
+    ts = _time_column(rows, free, ids) if time is None else time
+    if ends[0] is None and width > 3 and ids[0] == 0 and _numbers_rows(rows):
         raise InputError(
             "there is no header, and column 1 may only number the rows; "
             "say where the ids are, as in --src-field 2 --dst-field 3"
         )
-    if given[2] is None and _DATE_AND_CLOCK.fullmatch("\n".join(rows[0][ts : ts + 2])):
+    if time is None and _DATE_AND_CLOCK.fullmatch("\n".join(rows[0][ts : ts + 2])):
         raise InputError(
             f"the date and the time of day are separate columns in {shown(rows[0])}; join them "
             f"with a T, or take the date alone with --ts-field {ts + 1}"
         )
-    return distinct([src, dst, ts])
+    return distinct([*ids, ts]) + tested
 
 
 def _numbers_rows(rows: list[list[str]]) -> bool:

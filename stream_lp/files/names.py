@@ -7,8 +7,6 @@ from stream_lp.errors import InputError
 from stream_lp.events.settings import InputSettings
 from stream_lp.events.shown import shown
 
-ROLES = ("src", "dst", "ts")
-
 _ID = "(node|user|vertex|account)?(id|name)?"
 _NUMBERED = "(node|user|vertex|id|author|person)"
 _WHEN = "(time|date|datetime|timestamp|ts|epoch)"
@@ -18,6 +16,7 @@ _USUAL = {
     "dst": [
         "dst",
         f"(dst|dest|destination|target|to|receiver|recipient|callee|v){_ID}|{_NUMBERED}[2b](id)?",
+        "(recipient|receiver)(s|ids)",
     ],
     "ts": [
         "ts",
@@ -29,38 +28,41 @@ _NAMES_SHOWN = 20
 
 
 def find_columns(names: Sequence[str], settings: InputSettings) -> list[int]:
-    """The positions of src, dst and ts, or an `InputError` that says which to name.
+    """The positions of the roles and then the filter's fields, or an error that says what to name.
 
     >>> find_columns(["Time", "Weight", "Target", "Source"], InputSettings())
     [3, 2, 0]
     """
     found = match_columns(names, settings)
-    unnamed = [at for at, name in enumerate(names) if name.strip() and at not in found[2]]
-    if found[2] and not found[0] and not found[1] and len(unnamed) == 2 and _by_default(settings):
+    tested = [_named(field, names) for field in settings.filter_fields]
+    taken = {at for columns in [found[-1], *tested] for at in columns}
+    unnamed = [at for at, name in enumerate(names) if name.strip() and at not in taken]
+    by_default = list(settings.roles.values())[:-1] == ["src", "dst"]
+    if by_default and found[2] and not found[0] and not found[1] and len(unnamed) == 2:
         found[:2] = [unnamed[0]], [unnamed[1]]  # a time and two others, whatever they are called
-    for role, field, columns in zip(ROLES, settings.fields, found, strict=True):
+
+    for (flag, field), columns in zip(flags_and_fields(settings), found + tested, strict=True):
         if len(columns) != 1:
             among = [names[at] for at in columns] or names[:_NAMES_SHOWN]
             problem = f"{field} could be any of" if columns else f"there is no {field!r} among"
             raise InputError(
-                f"{problem} {', '.join(map(shown, among))}; name the right one with --{role}-field"
+                f"{problem} {', '.join(map(shown, among))}; name the right one with --{flag}"
             )
-    return distinct([columns[0] for columns in found])
+    return distinct([columns[0] for columns in found]) + [columns[0] for columns in tested]
 
 
 def match_columns(names: Sequence[str], settings: InputSettings) -> list[list[int]]:
-    """For each of src, dst and ts, the columns that have the best claim to it."""
-    plain = [_plain(name) for name in names]
-    found = []
-    for role, field in zip(ROLES, settings.fields, strict=True):
-        patterns = _USUAL[role] if field == role else [re.escape(_plain(field))]
-        claims = [
-            [at for at, name in enumerate(names) if name == field],
-            *([at for at, name in enumerate(plain) if re.fullmatch(one, name)] for one in patterns),
-            [at for at in range(len(names)) if str(at + 1) == field],
-        ]
-        found.append(next(filter(None, claims), []))
-    return found
+    """For each role, the columns that have the best claim to it."""
+    return [
+        _named(field, names, _USUAL.get(role) if field == role else None)
+        for role, field in settings.roles.items()
+    ]
+
+
+def flags_and_fields(settings: InputSettings) -> list[tuple[str, str]]:
+    """Each field that is read, after the flag that names it."""
+    roles = [(f"{role}-field", field) for role, field in settings.roles.items()]
+    return roles + [("filter", field) for field in settings.filter_fields]
 
 
 def distinct(columns: list[int]) -> list[int]:
@@ -71,8 +73,17 @@ def distinct(columns: list[int]) -> list[int]:
     return columns
 
 
-def _by_default(settings: InputSettings) -> bool:
-    return (settings.src_field, settings.dst_field) == ROLES[:2]
+def _named(field: str, names: Sequence[str], patterns: list[str] | None = None) -> list[int]:
+    plain = [_plain(name) for name in names]
+    claims = [
+        [at for at, name in enumerate(names) if name == field],
+        *(
+            [at for at, name in enumerate(plain) if re.fullmatch(pattern, name)]
+            for pattern in patterns or [re.escape(_plain(field))]
+        ),
+        [at for at in range(len(names)) if str(at + 1) == field],
+    ]
+    return next(filter(None, claims), [])
 
 
 def _plain(name: str) -> str:

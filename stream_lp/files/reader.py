@@ -1,116 +1,118 @@
-"""Events from a file or standard input. The format is told by the content, not the name."""
+"""Events from a file or standard input, with an account of the rows that gave none."""
 
-import io
 import logging
-import re
-import sys
+import time
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
-from itertools import chain
+from contextlib import closing
 from pathlib import Path
-from typing import Any, BinaryIO
-
-from xopen import xopen
 
 from stream_lp.errors import InputError
 from stream_lp.events.batch import EventBatch
+from stream_lp.events.digits import digits_doubt
+from stream_lp.events.filters import Filter
+from stream_lp.events.meetings import Meetings
 from stream_lp.events.settings import InputSettings
-from stream_lp.files.delimited import read_delimited
-from stream_lp.files.json_lines import read_json_lines
-from stream_lp.files.rows import NOT_DECODED, Rows, reading
+from stream_lp.events.shown import shown
+from stream_lp.events.strays import Strays, stray_age_ms
+from stream_lp.events.times import format_ms
+from stream_lp.events.window import Window
+from stream_lp.files.formats import name_of, naming, opened, stretches
+from stream_lp.files.rows import Rows
 from stream_lp.files.settings import FileSettings
-from stream_lp.files.text import read_blocks
 
 log = logging.getLogger(__name__)
 
-STANDARD_INPUT = "-"
-
-_JSON_OBJECT = re.compile(r'\s*\{\s*["}]|(.*\n){1,10}?\{ *"[^"]+" *:')
-_JSON_ARRAY = re.compile(r"\s*\[\s*[{\[\]]")
+Progress = Callable[[int], object]
 
 
 def read_events(
     path: str | Path,
     fields: InputSettings | None = None,
     settings: FileSettings | None = None,
-    progress: Callable[[int], object] = lambda bytes_read: None,
+    progress: Progress = lambda bytes_read: None,
+    *,
+    window: Window | None = None,
 ) -> EventBatch:
-    """All of a file's events, in the file's order."""
-    return EventBatch.concat(list(read_batches(path, fields, settings, progress)))
+    """All of a file's events at once."""
+    return EventBatch.concat(list(read_batches(path, fields, settings, progress, window=window)))
 
 
 def read_batches(
     path: str | Path,
     fields: InputSettings | None = None,
     settings: FileSettings | None = None,
-    progress: Callable[[int], object] = lambda bytes_read: None,
+    progress: Progress = lambda bytes_read: None,
+    *,
+    window: Window | None = None,
 ) -> Generator[EventBatch, None, None]:
-    """A file's events in batches of bounded size. `progress` hears how far into it they are."""
+    """A file's events in batches of bounded size. `progress` hears how far into it they are.
+
+    They come in the file's order. Given a `window`, stray times are left out, as the service
+    leaves them out, and those that were in doubt come later.
+    """
     fields, settings = fields or InputSettings(), settings or FileSettings()
-    name = "standard input" if path == STANDARD_INPUT else str(path)
-    events, skipped, first_bad = 0, 0, ""
-    with ExitStack() as stack:
-        source: Any = sys.stdin.buffer if path == STANDARD_INPUT else io.FileIO(path)
-        raw = stack.enter_context(io.BufferedReader(source))
-        stretches = stack.enter_context(closing(_stretches(raw, name, fields, settings.encoding)))
-        # A pipe may never answer, and then Ctrl-C would wait for the thread that reads it.
-        if raw.seekable():
-            stretches = stack.enter_context(closing(_read_ahead(stretches)))
-        for place, (batch, bad), position in stretches:
-            if bad and not skipped:
-                first_bad = f"{place} {min(bad)}: {bad[min(bad)]}"
-            if bad and not settings.skip_bad_rows:
+    with closing(read_meetings(path, fields, settings, progress)) as read:
+        kept: Iterator[Meetings] = read
+        if window and not settings.keep_strays:
+            kept = _without_strays(read, window, name_of(path))
+        for meetings in kept:
+            yield from meetings.batches()
+
+
+def read_meetings(
+    path: str | Path, fields: InputSettings, settings: FileSettings, progress: Progress
+) -> Generator[Meetings, None, None]:
+    """A file's usable rows, in order and with their lists and groups whole."""
+    chosen, name = Filter(fields), name_of(path)
+    usable, skipped, filtered, empty, first_bad = 0, 0, 0, 0, ""
+    with opened(path, settings.encoding) as file, closing(stretches(file, fields, chosen)) as read:
+        place = "row" if file.format == "Parquet" else "line"
+        for rows in _named(read, path):
+            if rows.bad and not skipped:
+                first_bad = f"{place} {min(rows.bad)}: {rows.bad[min(rows.bad)]}"
+            if rows.bad and not settings.skip_bad_rows:
                 raise InputError(f"{name}, {first_bad}. To leave such rows out: --skip-bad-rows")
-            events, skipped = events + len(batch), skipped + len(bad)
-            progress(position)
-            if len(batch):
-                yield batch
-    if skipped and not events:
+            unsure = not usable and fields.time_unit == "auto"
+            if unsure and (doubt := digits_doubt(rows.meetings.ts, fields.ts_field)):
+                raise InputError(f"{name}: {doubt}")
+            usable, skipped = usable + len(rows.meetings), skipped + len(rows.bad)
+            filtered, empty = filtered + rows.filtered, empty + rows.empty
+            progress(file.raw.tell() if file.raw.seekable() else 0)
+            if len(rows.meetings):
+                yield rows.meetings
+
+    if not usable and empty and fields.members_field:
+        raise InputError(
+            f"{name}: no row has two members in {fields.members_field}. If something other than "
+            f"{fields.separator!r} parts them, name it with --list-separator"
+        )
+    if filtered and not chosen.matched:
+        raise InputError(f"{name}: {chosen.unmatched()}")
+    if not usable and skipped:
         raise InputError(f"{name}: every row is bad, from {first_bad}")
     if skipped:
         log.warning("Skipped %s bad rows of %s. The first is %s", f"{skipped:,}", name, first_bad)
+    if filtered:
+        log.info("The filter left out %s rows of %s.", f"{filtered:,}", name)
+    if empty:
+        log.info("Nobody meets in %s rows of %s.", f"{empty:,}", name)
 
 
-def _stretches(
-    raw: BinaryIO, name: str, fields: InputSettings, encoding: str
-) -> Generator[tuple[str, Rows, int], None, None]:
-    """Each stretch of rows, what its numbers count, and the bytes of `raw` read so far."""
-    try:
-        with reading():
-            stream: Any = xopen(raw, "rb", threads=0)
-            head = stream.peek(4)[:4]
-        if head == b"PAR1":
-            from stream_lp.files.parquet import read_parquet
-
-            with reading():
-                source = raw if stream is raw and raw.seekable() else io.BytesIO(stream.read())
-            place, stretches = "row", read_parquet(source, fields)
-        elif head == b"PK\x03\x04":
-            raise InputError("this is a zip archive or a workbook; unzip it, or save it as CSV")
-        else:
-            place, stretches = "line", _read_text(stream, fields, encoding)
-        for rows in stretches:
-            yield place, rows, raw.tell() if raw.seekable() else 0
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
+def _named(read: Iterator[Rows], path: str | Path) -> Iterator[Rows]:
+    with naming(path):
+        yield from read
 
 
-def _read_text(stream: BinaryIO, fields: InputSettings, encoding: str) -> Iterator[Rows]:
-    blocks = read_blocks(stream, encoding)
-    if first := next(blocks, None):
-        if first.text.count("\0", 0, 8) > 1:
-            raise InputError(NOT_DECODED)
-        if _JSON_ARRAY.match(first.text):
-            raise InputError("this is a JSON array; `jq -c '.[]' FILE` makes JSON Lines of it")
-        read = read_json_lines if _JSON_OBJECT.match(first.text) else read_delimited
-        yield from read(chain([first], blocks), fields)
-
-
-def _read_ahead(items: Iterator[Any]) -> Generator[Any, None, None]:
-    """Make each item on another thread while the one before is in use."""
-    with ThreadPoolExecutor(1, "read-ahead") as pool:
-        coming = pool.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, items, None)
-            yield item
+def _without_strays(read: Iterator[Meetings], window: Window, name: str) -> Iterator[Meetings]:
+    strays = Strays(stray_age_ms(window))
+    yield from map(strays.sift, read)
+    rest, left_out = strays.finish(time.time_ns() // 10**6)
+    yield rest
+    if len(left_out):
+        first = left_out.events(0, 1)
+        log.warning(
+            "Left out %s rows of %s with stray times, far from the others' %s to %s. The first "
+            "is %s with %s at %s. To count them: --keep-strays",
+            *(f"{len(left_out):,}", name, *map(format_ms, strays.span)),
+            *(shown(first.src[0].as_py()), shown(first.dst[0].as_py()), format_ms(first.ts[0])),
+        )

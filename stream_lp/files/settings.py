@@ -12,6 +12,9 @@ class FileSettings:
     skip_bad_rows: bool = setting(
         False, help="Leave out rows that are not events and count them, rather than stop."
     )
+    keep_strays: bool = setting(
+        False, help="Count the few rows whose times lie over ten years from all the others'."
+    )
     encoding: str = setting(
         "utf-8", help="Encoding of a text file, such as utf-16 or cp1252.", metavar="NAME"
     )

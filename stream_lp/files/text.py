@@ -1,9 +1,10 @@
-"""A text file in blocks of whole lines."""
+"""A text file in blocks of whole lines, as UTF-8 whatever its encoding."""
 
 import codecs
 import io
 from collections.abc import Iterator
-from typing import BinaryIO, NamedTuple, TextIO
+from functools import partial
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -11,44 +12,75 @@ from stream_lp.errors import InputError
 from stream_lp.events.records import MAX_RECORD_BYTES
 from stream_lp.files.rows import reading
 
-BLOCK_CHARACTERS = 2**20
-_MAX_QUOTED_CHARACTERS = 2**20
+BLOCK_BYTES = 2**20
+_MAX_QUOTED_BYTES = 2**20
 
 
 class Block(NamedTuple):
     first_line: int
-    #: Every line ends with "\n". A byte that could not be decoded is a lone surrogate.
-    text: str
+    #: Every line ends with "\n". Bytes that could not be decoded are left as they were.
+    data: bytes
+
+    @property
+    def text(self) -> str:
+        return self.data.decode(errors="surrogateescape")
 
 
 def read_blocks(stream: BinaryIO, encoding: str) -> Iterator[Block]:
-    if codecs.lookup(encoding).name == "utf-8":
-        encoding = "utf-8-sig"
-    file = io.TextIOWrapper(stream, encoding, errors="surrogateescape")
-    line = 1
-    while text := "".join(parts := _read_rows(file)):
-        lines = _count_lines(text)
-        if len(parts[-1]) == MAX_RECORD_BYTES and not text.endswith("\n"):
-            raise InputError(f"line {line + lines} is longer than {MAX_RECORD_BYTES} characters")
-        yield Block(line, text if text.endswith("\n") else text + "\n")
-        line += lines
-    file.detach()  # the stream is the caller's to close
+    line, rest = 1, b""
+    for chunk in _chunks(stream, encoding):
+        end = chunk.rfind(b"\n") + 1
+        if len(rest) + (chunk.find(b"\n") if end else len(chunk)) > MAX_RECORD_BYTES:
+            line += count_lines(rest)
+            raise InputError(f"line {line} is longer than {MAX_RECORD_BYTES} bytes")
+        data = b"".join([rest, memoryview(chunk)[:end]]) if end else b""
+        cut = _end_of_rows(data)
+        rest = data[cut:] + chunk[end:] if end else rest + chunk
+        if cut:
+            yield Block(line, data := data[:cut])
+            line += count_lines(data)
+    if rest:
+        yield Block(line, rest if rest.endswith(b"\n") else rest + b"\n")
 
 
-@reading()
-def _read_rows(file: TextIO) -> list[str]:
-    parts = [file.read(BLOCK_CHARACTERS), file.readline(MAX_RECORD_BYTES)]
-    # A cell in quotes may hold line ends. Stray quotes must not make the block endless.
-    quotes = sum(part.count('"') for part in parts if '"' in part)
-    added = 0
-    while quotes % 2 and parts[-1].endswith("\n") and added < _MAX_QUOTED_CHARACTERS:
-        parts.append(file.readline(MAX_RECORD_BYTES))
-        quotes += parts[-1].count('"')
-        added += len(parts[-1])
-    return parts
+def count_lines(data: bytes) -> int:
+    """Several times as fast as `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
 
 
-def _count_lines(text: str) -> int:
-    """Several times as fast as `str.count`."""
-    codes = np.frombuffer(text.encode(errors="replace"), np.uint8)
-    return int(np.count_nonzero(codes == ord("\n")))
+def _chunks(stream: BinaryIO, encoding: str) -> Iterator[bytes]:
+    """Pieces of the text with "\\n" for every kind of line end, and no byte order mark."""
+    with reading():
+        if codecs.lookup(encoding).name != "utf-8":
+            file = io.TextIOWrapper(stream, encoding, errors="surrogateescape")
+            for text in iter(partial(file.read, BLOCK_BYTES), ""):
+                yield text.encode(errors="surrogateescape")
+            file.detach()  # the stream is the caller's to close
+            return
+        chunk, ended_in_return = stream.read(BLOCK_BYTES).removeprefix(codecs.BOM_UTF8), False
+        while chunk:
+            chunk = chunk.removeprefix(b"\n") if ended_in_return else chunk
+            ended_in_return = chunk.endswith(b"\r")
+            yield _with_newlines(chunk) if b"\r" in chunk else chunk
+            chunk = stream.read(BLOCK_BYTES)
+
+
+def _with_newlines(chunk: bytes) -> bytes:
+    codes = np.frombuffer(chunk, np.uint8)
+    if ((codes[:-1] == ord("\r")) & (codes[1:] != ord("\n"))).any():
+        return chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return chunk.replace(b"\r", b"") + b"\n" * chunk.endswith(b"\r")  # far quicker
+
+
+def _end_of_rows(data: bytes) -> int:
+    """The last line end outside quotes. Stray quotes must not make a block endless."""
+    if b'"' not in data:
+        return len(data)
+    codes = np.frombuffer(data, np.uint8)
+    quotes = codes == ord('"')
+    if not np.count_nonzero(quotes) % 2:
+        return len(data)
+    ends = np.flatnonzero(codes == ord("\n"))
+    outside = ends[np.flatnonzero(quotes).searchsorted(ends) % 2 == 0]
+    cut = int(outside[-1]) + 1 if len(outside) else 0
+    return cut if len(data) - cut <= _MAX_QUOTED_BYTES else len(data)

@@ -181,7 +181,7 @@ def test_other_encodings(read):
 
 
 def test_an_endless_line_is_refused(read, monkeypatch):
-    monkeypatch.setattr(text, "BLOCK_CHARACTERS", 100)
+    monkeypatch.setattr(text, "BLOCK_BYTES", 100)
     monkeypatch.setattr(text, "MAX_RECORD_BYTES", 100)
     with pytest.raises(InputError, match="line 4 is longer than 100"):
         read(CLEAN + "x" * 300)
@@ -197,7 +197,7 @@ def test_what_the_csv_module_writes_is_read_across_blocks(read, events, separato
     writer.writerows([("src", "dst", "ts"), ("a", "b", 1), *events])
     content = file.getvalue()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(text, "BLOCK_CHARACTERS", 16)
+        patch.setattr(text, "BLOCK_BYTES", 16)
         assert read(content, time_unit="ms")[1:] == events
         with pytest.raises(InputError, match=f"line {content.count(chr(10)) + 1}:"):
             read(content + "bad\n")

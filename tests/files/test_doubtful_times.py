@@ -1,0 +1,90 @@
+import random
+
+import pytest
+
+from stream_lp.errors import InputError
+from stream_lp.events.settings import InputSettings
+from stream_lp.events.times import NO_TIME, format_ms, read_time, to_millis
+from stream_lp.events.window import Window
+from stream_lp.files import text
+from stream_lp.files.reader import read_events
+from stream_lp.files.settings import FileSettings
+
+YEAR = 365 * 86_400
+FEED = [1_700_000_000 + 60 * n for n in range(100)]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(times, window="1d", column="ts", keep=False, **fields):
+        path = tmp_path / "events.csv"
+        path.write_text(f"src,dst,{column}\n" + "".join(f"a,b,{time}\n" for time in times))
+        fields = InputSettings(ts_field=column, **fields)
+        events = read_events(path, fields, FileSettings(keep_strays=keep), window=Window(window))
+        return sorted((events.ts // 1000).tolist())
+
+    return read
+
+
+@pytest.mark.parametrize("block", [40, 2**20])
+@pytest.mark.parametrize(
+    ("real", "strays"),
+    [
+        (FEED, [0]),
+        (FEED[:2], [0]),
+        (FEED * 3, [0] * 20 + [-60 * YEAR]),
+        (FEED, [FEED[0] + 500 * YEAR]),
+        (list(range(100)), []),
+        ([1, 2, 10**9], []),
+        ([*range(20), *FEED], []),
+        ([0] * 50 + FEED, []),
+        ([*range(100), FEED[0]], []),
+        ([n * 9 * YEAR for n in range(6)] + FEED, []),
+    ],
+)
+def test_strays_are_left_out_in_any_order(read, monkeypatch, caplog, block, real, strays):
+    monkeypatch.setattr(text, "BLOCK_BYTES", block)
+    for times in (
+        strays + real,
+        real + strays,
+        random.Random(0).sample(real + strays, len(real + strays)),
+    ):
+        assert read(times) == sorted(real)
+    assert (f"Left out {len(strays)} rows" in caplog.text) == bool(strays)
+
+
+def test_old_times_count_under_a_long_window_or_when_asked_for(read):
+    assert read([0, *FEED], window="10y") == read([0, *FEED], keep=True) == [0, *FEED]
+
+
+@pytest.mark.parametrize(
+    ("digits", "column", "instant"),
+    [
+        (20240131, "ts", "2024-01-31T00:00:00Z"),
+        (202401310930, "ts", "2024-01-31T09:30:00Z"),
+        (20240131093005, "ts", "2024-01-31T09:30:05Z"),
+        (2024, "year", "2024-01-01T00:00:00Z"),
+        (202402, "month", "2024-02-01T00:00:00Z"),
+    ],
+)
+def test_digits_that_may_be_dates_are_asked_about(read, digits, column, instant):
+    with pytest.raises(InputError, match=f"such as {digits} look like dates.* --time-unit date"):
+        read([digits], column=column)
+    assert [format_ms(s * 1000) for s in read([digits], column=column, time_unit="date")] == [
+        instant
+    ]
+    assert format_ms(read_time(digits, "date")) == instant
+    assert format_ms(to_millis([float(digits)], "date")[0]) == instant
+
+
+def test_counts_of_seconds_are_not_taken_for_dates(read):
+    assert read([20240131, 20240132]) == read([20240131, 20240132], time_unit="s")
+    assert read([20240131], time_unit="s") == [20240131]
+    assert read([2024]) == [2024]
+
+
+@pytest.mark.parametrize(
+    "value", [20230229, 20241301, 20240100, 202401312400, 7, -2024, 2024.5, 10**30]
+)
+def test_digits_that_are_no_date(value):
+    assert read_time(value, "date") == NO_TIME
