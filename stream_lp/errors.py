@@ -19,3 +19,11 @@ class StateError(StreamLPError):
 
 class DamagedSnapshotError(StateError):
     """A snapshot is not as it was written. An older one, or the input, can replace it."""
+
+
+class RegistryError(StreamLPError):
+    """The schema registry refuses us, or cannot be trusted."""
+
+
+class RegistryOutageError(RegistryError):
+    """The schema registry does not answer for now. No record is at fault: ask again later."""

@@ -1,0 +1,22 @@
+"""Avro records, framed for a Confluent-style schema registry."""
+
+from typing import TYPE_CHECKING
+
+from stream_lp.avro.settings import RegistrySettings
+from stream_lp.events.settings import InputSettings
+
+if TYPE_CHECKING:
+    from stream_lp.events.records import RecordDecoder
+
+
+def record_decoder(fields: InputSettings, registry: RegistrySettings) -> "RecordDecoder":
+    """A decoder of Avro if a registry is set, and else of JSON. It asks nothing until it must."""
+    if not registry.urls:
+        from stream_lp.events.records import RecordDecoder
+
+        return RecordDecoder(fields)
+
+    from stream_lp.avro.decoder import AvroDecoder
+    from stream_lp.avro.registry import Registry
+
+    return AvroDecoder(fields, Registry(registry))

@@ -1,0 +1,75 @@
+"""Where the schema registry is, and how we prove to it who we are."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from stream_lp.errors import SettingsError
+from stream_lp.settings import require, setting
+
+_URL = re.compile(r"https?://(\[[0-9a-f:.]+\]|[\w.-]+)(:[0-9]{1,5})?(/[\w.~%/-]*)?", re.I | re.A)
+_TOKEN = re.compile(r"[!-~]+")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class RegistrySettings:
+    """Avro and its schema registry."""
+
+    schema_registry: str | None = setting(
+        None,
+        help="Read Avro with this registry's schemas; several servers with commas between.",
+        metavar="URL",
+    )
+    registry_username: str | None = setting(
+        None, help="User name or API key for the registry.", metavar="NAME"
+    )
+    registry_password: str | None = setting(None, help="Its password.", secret=True)
+    registry_token: str | None = setting(
+        None, help="Bearer token, in place of a password.", secret=True
+    )
+    registry_ca_file: Path | None = setting(
+        None, help="Authorities to trust (PEM), in place of the system's.", metavar="FILE"
+    )
+    registry_cert_file: Path | None = setting(
+        None, help="This client's certificate (PEM), for mutual TLS.", metavar="FILE"
+    )
+    registry_key_file: Path | None = setting(
+        None, help="That certificate's key (PEM), unless its file holds it.", metavar="FILE"
+    )
+    registry_key_password: str | None = setting(None, help="Password of that key.", secret=True)
+
+    def __post_init__(self) -> None:
+        if not self.urls:
+            given = [name for name, value in vars(self).items() if value]
+            if given:
+                raise SettingsError(f"{given[0]} needs schema_registry, the registry's URL")
+            return
+        # These two messages show no value, since it may hold a secret.
+        if not all(map(_URL.fullmatch, self.urls)):
+            raise SettingsError(
+                "schema_registry must be a URL such as https://registry:8081, with no password; "
+                "give that in registry_username and STREAM_LP_REGISTRY_PASSWORD"
+            )
+        if self.registry_token and not _TOKEN.fullmatch(self.registry_token):
+            raise SettingsError("registry_token must be one word of ASCII, without 'Bearer'")
+        if bool(self.registry_username) != bool(self.registry_password):
+            raise SettingsError(
+                "registry_username and registry_password go together; "
+                "give the password in STREAM_LP_REGISTRY_PASSWORD"
+            )
+        if self.registry_token and self.registry_username:
+            raise SettingsError("give registry_token or registry_username, not both")
+        for name in ("registry_ca_file", "registry_cert_file", "registry_key_file"):
+            if (path := getattr(self, name)) is not None:
+                require(Path(path).is_file(), name, str(path), "a file")
+                secure = all(url.lower().startswith("https:") for url in self.urls)
+                require(secure, "schema_registry", self.schema_registry, f"https to use {name}")
+        if self.registry_key_file and not self.registry_cert_file:
+            raise SettingsError("registry_key_file needs its certificate, registry_cert_file")
+
+    def __repr__(self) -> str:
+        return f"RegistrySettings(schema_registry={self.schema_registry!r})"
+
+    @property
+    def urls(self) -> list[str]:
+        return [url.rstrip("/") for url in (self.schema_registry or "").replace(",", " ").split()]
