@@ -32,6 +32,7 @@ STATE_SETTINGS = (
     "beta",
     "half_life",
     "first_frame",
+    "two_sided",
 )
 
 MAX_TOP_K = 10_000
@@ -72,6 +73,7 @@ class ModelOptions(TypedDict, total=False):
     beta: Beta
     half_life: float
     first_frame: FirstFrame
+    two_sided: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,6 +91,11 @@ class ModelSettings:
         "last-frame",
         help="Pairs to leave out: those that met in the last frame (which links will form or "
         "come back?), ever (whom may this person know?) or none (who will interact next?).",
+    )
+    two_sided: bool = setting(
+        False,
+        help="Sources are users and destinations are items, with separate ids. Switches on the "
+        "scorer blend, which then suggests items to users.",
     )
     horizon: int | None = setting(
         None, help="Forget a pair after this many frames without an event.", metavar="FRAMES"
@@ -110,6 +117,7 @@ class ModelSettings:
     def __post_init__(self) -> None:
         parse_window(self.window)
         require_choices(self)
+        require(isinstance(self.two_sided, bool), "two_sided", self.two_sided, "true or false")
         known = get_args(ScorerName)
         named = [self.scorers] if isinstance(self.scorers, str) else list(self.scorers)
         usable = bool(named) and all(name in known for name in named)
