@@ -95,7 +95,7 @@ def _load(
     events, loops, bounds = 0, 0, []
     with (
         progress("Reading", size_of(file)) as advance,
-        closing(read_batches(file, fields, reading, advance)) as batches,
+        closing(read_batches(file, fields, reading, advance, window=predictor.window)) as batches,
     ):
         for batch in batches:
             loops += predictor.add(batch).ignored

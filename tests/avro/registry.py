@@ -1,0 +1,116 @@
+"""A small schema registry on loopback, which can also fail, and ask for a password or TLS.
+
+It is held to the real thing in one way: the tests that use the `registry` fixture pass against
+any real registry whose URL is in TEST_SCHEMA_REGISTRY.
+"""
+
+import json
+import re
+import threading
+import urllib.request
+import uuid
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from io import BytesIO
+from urllib.parse import quote, unquote
+
+import fastavro
+
+
+class LocalRegistry(ThreadingHTTPServer):
+    def __init__(self, tls=None):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"http{'s' * bool(tls)}://127.0.0.1:{self.server_port}"
+        self.schemas, self.subjects, self.requests = [], {}, []
+        #: The Authorization header to demand, and a (status, body) to give in place of any answer.
+        self.credentials = self.failure = None
+        threading.Thread(target=self.serve_forever, args=[0.005], daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    def register(self, subject, schema):
+        self.schemas.append(schema)
+        self.subjects.setdefault(subject, []).append(len(self.schemas))
+        return {"id": len(self.schemas)}
+
+    def answer(self, path):
+        if match := re.fullmatch(r"/schemas/ids/(\d+)(/versions)?", path):
+            number = int(match[1])
+            if not 0 < number <= len(self.schemas):
+                return 404, {"error_code": 40403, "message": "Schema not found"}
+            versions = [
+                {"subject": subject, "version": ids.index(number) + 1}
+                for subject, ids in self.subjects.items()
+                if number in ids
+            ]
+            return 200, versions if match[2] else self.schemas[number - 1]
+        if match := re.fullmatch(r"/subjects/([^/]+)/versions/(\w+)(\?.*)?", path):
+            if not (ids := self.subjects.get(unquote(match[1]))):
+                return 404, {"error_code": 40401, "message": "Subject not found"}
+            return 200, self.schemas[ids[-1 if match[2] == "latest" else int(match[2]) - 1] - 1]
+        return 404, {"error_code": 404, "message": "HTTP 404 Not Found"}
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        server = self.server
+        server.requests.append(self.path)
+        if self.headers["Authorization"] != server.credentials:
+            self._send(401, {"error_code": 401, "message": "Unauthorized"})
+        else:
+            self._send(*server.failure or server.answer(self.path))
+
+    def do_POST(self):
+        schema = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self._send(200, self.server.register(unquote(self.path.split("/")[2]), schema))
+
+    def _send(self, status, body):
+        data = body if isinstance(body, bytes) else json.dumps(body).encode()
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(data)))
+        self.end_headers()
+        self.wfile.write(data)
+
+    def log_message(self, *_):
+        pass
+
+
+def record(name="Event", **fields):
+    """A record's schema. A field is a type, or a dict with a "type" and more in a tuple."""
+    listed = [
+        {"name": key} | (kind[0] if isinstance(kind, tuple) else {"type": kind})
+        for key, kind in fields.items()
+    ]
+    return {"type": "record", "name": name, "fields": listed}
+
+
+class Producer:
+    """Registers a schema, and frames records as Confluent's serializers do."""
+
+    def __init__(self, url, schema, subject=None, references=(), kind="AVRO"):
+        self.subject = subject or f"s-{uuid.uuid4().hex}"
+        self.named = {name: one for other in references for name, one in other.named.items()}
+        self.name = schema.get("name") if isinstance(schema, dict) else None
+        if kind == "AVRO":
+            # Wrapped, since a union has nowhere to keep the types that it refers to.
+            self.schema = fastavro.parse_schema(
+                record(f"S{uuid.uuid4().hex}", it=schema), self.named
+            )
+        refer = [{"name": one.name, "subject": one.subject, "version": 1} for one in references]
+        request = urllib.request.Request(
+            f"{url}/subjects/{quote(self.subject, safe='')}/versions",
+            json.dumps(
+                {"schema": json.dumps(schema), "schemaType": kind, "references": refer}
+            ).encode(),
+            {"Content-Type": "application/vnd.schemaregistry.v1+json"},
+        )
+        with urllib.request.urlopen(request) as response:
+            self.header = b"\0" + json.load(response)["id"].to_bytes(4)
+
+    def __call__(self, **fields):
+        body = BytesIO()
+        fastavro.schemaless_writer(body, self.schema, {"it": fields})
+        return self.header + body.getvalue()
