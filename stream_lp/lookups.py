@@ -176,6 +176,11 @@ class Lookups:
         """Each id's number, or `UNKNOWN`."""
         return self._ids.find(ids)
 
+    @property
+    def all_ranks(self) -> Hashes:
+        """Like `ranks`, with those of the nodes that only waiting events name."""
+        return self._ids.ranks[: self._ids.limit]
+
     def ids(self, numbers: Nodes) -> pa.LargeStringArray:
         return self._ids.text(numbers)
 

@@ -1,0 +1,109 @@
+"""Live quality: a predictor's lists as they stand, judged against the frame that closes next.
+
+It only reads the predictor. Its one piece of state is the popularity baseline, which holds no id.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_lp.arrays import Integers, Nodes
+from stream_lp.evaluation.popularity import HALF_LIFE, Popularity
+from stream_lp.evaluation.truth import (
+    COUNTS_SHAPE,
+    RECIPROCALS,
+    Meetings,
+    Truth,
+    count,
+    distinct,
+    of_frames,
+)
+from stream_lp.graph.waiting import Events
+from stream_lp.predictor import LinkPredictor
+
+# In a backlog, the frames before these add too little to popularity to be worth the time.
+_FRAMES_TO_LEARN = 5 * HALF_LIFE
+
+
+class Counts(NamedTuple):
+    """How one method's lists did. Counts add up over frames."""
+
+    #: Nodes with a link that `exclude` allows; those with a list; those whose list held a link.
+    queries: int
+    covered: int
+    answered: int
+    #: Those nodes' links, and the ones that their lists held.
+    links: int
+    hits: int
+
+
+class Verdict(NamedTuple):
+    """The counts of each scorer, and of `popularity` once that has seen a frame."""
+
+    frame: int
+    #: Later frames with events that close at the same time. No lists were made for them.
+    skipped: int
+    counts: dict[str, Counts]
+
+
+class Judge:
+    """Follows one predictor. Call `before_close` or `learn` just before each `close`.
+
+    >>> predictor = LinkPredictor("10s", scorers=["lcf"])
+    >>> judge = Judge(predictor)
+    >>> _ = predictor.ingest(["a", "b", "a"], ["b", "c", "c"], [1, 2, 10])
+    >>> judge.learn(10_000)
+    >>> _ = predictor.close(10_000)
+    >>> judge.before_close(20_000).counts["lcf"]
+    Counts(queries=2, covered=2, answered=2, links=2, hits=2)
+    """
+
+    def __init__(self, predictor: LinkPredictor) -> None:
+        self._predictor, self._settings = predictor, predictor.settings
+        self._popularity = Popularity(predictor.settings.top_k)
+
+    def before_close(self, ms: int) -> Verdict | None:
+        """Judge the first frame with events that `close(ms)` will close, if lists stand for it."""
+        predictor, events = self._predictor, self._predictor.upcoming(ms)
+        if not len(events.frame) or predictor.as_of_ms is None:
+            self._learn(events)
+            return None
+        first = events.frame.item(0)
+        meetings = Meetings.of(of_frames(events, first, first), self._settings.two_sided)
+        truth = Truth.of(meetings, predictor.links, self._settings, predictor.frame)
+        counts: dict[str, Counts] = {}
+        for scorer in self._settings.scorers:
+            table = predictor.table(scorer, meetings.nodes)
+            counts[scorer] = _counts(truth, table.candidates, table.sizes)
+        if len(leaders := self._popularity.leaders):
+            # The id of a node that was deleted or forgotten leads to its number no more.
+            present = predictor.numbers(predictor.ids(leaders)) == leaders
+            self._popularity.leaders = leaders[present]
+            counts["popularity"] = _counts(
+                truth, *self._popularity.lists(truth, predictor.all_ranks)
+            )
+        self._popularity.learn(meetings, first, predictor.all_ranks)
+        skipped = self._learn(of_frames(events, first + 1, events.frame.item(-1)))
+        number = predictor.frame + 1 + first - predictor.window.index(predictor.as_of_ms)
+        return Verdict(number, skipped, counts)
+
+    def learn(self, ms: int) -> None:
+        """Only keep the baseline current, for when the standing lists were not published."""
+        self._learn(self._predictor.upcoming(ms))
+
+    def _learn(self, events: Events) -> int:
+        """Returns how many frames the events fill."""
+        if not len(events.frame):
+            return 0
+        frames = distinct(events.frame)
+        for frame in frames[-_FRAMES_TO_LEARN:].tolist():
+            meetings = Meetings.of(of_frames(events, frame, frame), self._settings.two_sided)
+            self._popularity.learn(meetings, frame, self._predictor.all_ranks)
+        return len(frames)
+
+
+def _counts(truth: Truth, candidates: Nodes, sizes: Integers) -> Counts:
+    totals, one_cluster = np.zeros(COUNTS_SHAPE), np.zeros(len(sizes), np.int64)
+    unused = np.zeros((1, *COUNTS_SHAPE)), np.zeros((candidates.shape[1], 2), np.int64)
+    count(truth, candidates, sizes, one_cluster, totals, *unused)
+    return Counts(*map(int, totals[0, :RECIPROCALS].tolist()))

@@ -1,0 +1,74 @@
+"""Recent popularity: the baseline that suggests the busiest nodes of late to everyone.
+
+A node's popularity is its number of partners in each frame, halved for every two frames since. It
+costs 16 bytes a node. Beside each node's number stands the hash of its id, by which a number that
+has passed to another node starts from nothing.
+"""
+
+import numpy as np
+
+from stream_lp.arrays import Bytes, Floats, Hashes, Integers, Nodes, grown
+from stream_lp.evaluation.truth import Meetings, Truth, mark_barred
+from stream_lp.jit import kernel
+
+HALF_LIFE = 2
+# How far down the order a list can reach, beyond its length, when its node has met the others.
+_SPARE_LEADERS = 2048
+
+
+class Popularity:
+    def __init__(self, top_k: int) -> None:
+        self._top_k = top_k
+        # Base-2 logarithms of weights that grow with each frame, so that none has to decay.
+        self._levels: Floats = np.zeros(0)
+        self._owners: Hashes = np.zeros(0, np.uint64)
+        self._first_frame: int | None = None
+        #: The most popular nodes, best first.
+        self.leaders: Nodes = np.empty(0, np.uint32)
+
+    def learn(self, meetings: Meetings, frame: int, ranks: Hashes) -> None:
+        """Take in a frame that is later than any before."""
+        if self._first_frame is None:
+            self._first_frame = frame
+        levels = self._levels = grown(self._levels, len(ranks))
+        owners = self._owners = grown(self._owners, len(ranks))
+        nodes, partners = np.unique(meetings.partners, return_counts=True)
+        earlier = np.where(owners[nodes] == ranks[nodes], levels[nodes], -np.inf)
+        levels[nodes] = np.nan
+        others = self.leaders[~np.isnan(levels[self.leaders])]
+        growth = (frame - self._first_frame) / HALF_LIFE
+        levels[nodes] = np.logaddexp2(earlier, np.log2(partners) + growth)
+        owners[nodes] = ranks[nodes]
+        # Complex numbers sort by both parts, and a stable sort is quick on what is in order.
+        pool = np.concatenate([others, nodes])
+        order = np.argsort(1j * owners[pool] - levels[pool], kind="stable")
+        self.leaders = pool[order[: self._top_k + _SPARE_LEADERS]]
+
+    def lists(self, truth: Truth, ranks: Hashes) -> tuple[Nodes, Integers]:
+        leaders = self.leaders[self._owners[self.leaders] == ranks[self.leaders]]
+        return first_allowed(leaders, truth, self._top_k, len(ranks))
+
+
+def first_allowed(
+    order: Nodes, truth: Truth, top_k: int, node_limit: int
+) -> tuple[Nodes, Integers]:
+    """For each of a frame's nodes, the first in an order that its list may name, and how many."""
+    rows = len(truth.meetings.nodes)
+    candidates, sizes = np.empty((rows, top_k), np.uint32), np.zeros(rows, np.int64)
+    _fill(order, truth, np.zeros(node_limit, np.uint8), candidates, sizes)
+    return candidates, sizes
+
+
+@kernel
+def _fill(order: Nodes, truth: Truth, barred: Bytes, candidates: Nodes, sizes: Integers) -> None:
+    for row in range(len(sizes)):
+        if truth.past.offsets[row] == truth.past.offsets[row + 1]:
+            continue  # Nobody could have published a list for a node that had not been seen.
+        mark_barred(truth, row, barred, 1)
+        for node in order:
+            if not barred[node]:
+                candidates[row, sizes[row]] = node
+                sizes[row] += 1
+                if sizes[row] == candidates.shape[1]:
+                    break
+        mark_barred(truth, row, barred, 0)

@@ -1,0 +1,173 @@
+"""What a frame reveals, and how much of it some lists foretold.
+
+A *link* is a distinct pair of the frame, as one of its ends sees it: each end, or only the user if
+the feed is two-sided. Links that `exclude` bars from every list do not count. A *query* is a node
+with a link that does.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_lp.arrays import Bytes, Floats, Integers, Nodes
+from stream_lp.graph.links import Links
+from stream_lp.graph.waiting import Events
+from stream_lp.jit import kernel, slicer, subroutine
+from stream_lp.settings import ModelSettings
+
+#: Kinds of link. A newcomer's has an end that had never been seen.
+NEW, NEWCOMER, REPEATED, BARRED = range(4)
+#: Links are counted in these groups.
+GROUPS = "all", "new", "new_between_known", "repeated"
+# For each kind, its groups; the first is the lowest bit.
+_GROUPS_OF = 0b0111, 0b0011, 0b1001, 0
+#: What is counted. The last is the sum over queries of 1 / the place of the first hit.
+QUERIES, COVERED, ANSWERED, LINKS, HITS, RECIPROCALS = range(6)
+COUNTS_SHAPE = len(GROUPS), RECIPROCALS + 1
+
+_NEVER = 1 << 62
+
+
+class Meetings(NamedTuple):
+    """The nodes of a frame, and for each the partners that its list should name, in order."""
+
+    nodes: Nodes
+    offsets: Integers
+    partners: Nodes
+
+    @classmethod
+    def of(cls, events: Events, two_sided: bool) -> "Meetings":
+        src, dst = events.src.astype(np.uint64), events.dst.astype(np.uint64)
+        keys = src << 32 | dst
+        keys = distinct(keys if two_sided else np.concatenate([keys, dst << 32 | src]))
+        nodes = distinct(np.concatenate([events.src, events.dst]))
+        offsets = np.append((keys >> 32).searchsorted(nodes), len(keys))
+        return cls(nodes, offsets, keys.astype(np.uint32))
+
+
+class Truth(NamedTuple):
+    """A frame's meetings, beside the pairs that their nodes had before."""
+
+    meetings: Meetings
+    #: For each partner.
+    kinds: Bytes
+    past: Links
+    #: An earlier pair is barred if it met in this frame or later.
+    barred_from: int
+
+    @classmethod
+    def of(
+        cls,
+        meetings: Meetings,
+        links_of: Callable[[Nodes], Links],
+        settings: ModelSettings,
+        last_closed: int,
+    ) -> "Truth":
+        barred_from = {"ever": 0, "last-frame": last_closed, "none": _NEVER}[settings.exclude]
+        kinds = np.empty(len(meetings.partners), np.uint8)
+        truth = cls(meetings, kinds, links_of(meetings.nodes), barred_from)
+        _classify(truth)
+        return truth
+
+    def query_rows(self) -> Integers:
+        """Where the queries stand among the frame's nodes."""
+        allowed = np.append(0, np.cumsum(self.kinds != BARRED))
+        return np.flatnonzero(np.diff(allowed[self.meetings.offsets]))
+
+
+def of_frames(events: Events, first: int, last: int) -> Events:
+    """Of events in frame order, those of two frames and of the frames in between."""
+    return events.select(slice(*events.frame.searchsorted([first, last + 1])))
+
+
+def distinct(numbers: np.ndarray) -> np.ndarray:
+    """Like `np.unique` for one number or more, and several times as fast."""
+    numbers = np.sort(numbers)
+    return numbers.compress(np.append(True, numbers[1:] != numbers[:-1]))
+
+
+@slicer
+def partners_of(meetings: Meetings, row: int) -> Nodes:
+    return meetings.partners[meetings.offsets[row] : meetings.offsets[row + 1]]
+
+
+@subroutine
+def _position(ordered: Nodes, node: int) -> int:
+    """Where a node stands in an ordered array, or -1."""
+    low, high = 0, len(ordered)
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if ordered[middle] < node else (low, middle)
+    return low if low < len(ordered) and ordered[low] == node else -1
+
+
+@kernel
+def _classify(truth: Truth) -> None:
+    meetings, past = truth.meetings, truth.past
+    for row in range(len(meetings.nodes)):
+        partners, kinds = partners_of(meetings, row), truth.kinds[meetings.offsets[row] :]
+        for index in range(len(partners)):
+            other = _position(meetings.nodes, partners[index])
+            known = past.offsets[row] < past.offsets[row + 1]
+            known &= past.offsets[other] < past.offsets[other + 1]
+            kinds[index] = NEW if known else NEWCOMER
+        for slot in range(past.offsets[row], past.offsets[row + 1]):
+            index = _position(partners, past.neighbour[slot])
+            if index >= 0:
+                kinds[index] = BARRED if past.frame[slot] >= truth.barred_from else REPEATED
+
+
+@subroutine
+def mark_barred(truth: Truth, row: int, marks: Bytes, mark: int) -> None:
+    """Set or clear the marks of the nodes that a list may not name: its own, and the barred."""
+    past = truth.past
+    marks[truth.meetings.nodes[row]] = mark
+    for slot in range(past.offsets[row], past.offsets[row + 1]):
+        if past.frame[slot] >= truth.barred_from:
+            marks[past.neighbour[slot]] = mark
+
+
+@kernel
+def count(
+    truth: Truth,
+    candidates: Nodes,
+    sizes: Integers,
+    clusters: Integers,
+    totals: Floats,
+    by_cluster: Floats,
+    by_place: Integers,
+) -> None:
+    """Judge a list for each of the frame's nodes.
+
+    Adds to `totals[group, what]`, to the same for the node's cluster, and to the suggestions and
+    the hits at each place.
+    """
+    meetings = truth.meetings
+    for row in range(len(meetings.nodes)):
+        partners, kinds = partners_of(meetings, row), truth.kinds[meetings.offsets[row] :]
+        # Sets of groups, as bits.
+        counts, asked, answered = (totals, by_cluster[clusters[row]]), 0, 0
+        for index in range(len(partners)):
+            asked |= _GROUPS_OF[kinds[index]]
+            _add(counts, _GROUPS_OF[kinds[index]], LINKS, 1)
+        _add(counts, asked, QUERIES, 1)
+        _add(counts, asked, COVERED, sizes[row] > 0)
+        for place in range(sizes[row] if asked else 0):
+            by_place[place, 0] += 1
+            index = _position(partners, candidates[row, place])
+            groups = _GROUPS_OF[kinds[index] if index >= 0 else BARRED]
+            if groups:
+                by_place[place, 1] += 1
+                _add(counts, groups, HITS, 1)
+                _add(counts, groups & ~answered, RECIPROCALS, 1 / (place + 1))
+                answered |= groups
+        _add(counts, answered, ANSWERED, 1)
+
+
+@subroutine
+def _add(counts: tuple[Floats, Floats], groups: int, what: int, amount: float) -> None:
+    for group in range(len(GROUPS)):
+        if groups >> group & 1:
+            counts[0][group, what] += amount
+            counts[1][group, what] += amount
