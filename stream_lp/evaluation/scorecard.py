@@ -1,0 +1,45 @@
+"""Counts of how some methods' lists did, kept in the clusters that intervals need."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from stream_lp.arrays import Hashes, Integers, Nodes
+from stream_lp.evaluation.intervals import Clustered
+from stream_lp.evaluation.truth import BARRED, COUNTS_SHAPE, GROUPS, HITS, LINKS, Truth, count
+
+# Few enough that a stretch outlasts a burst, and enough to estimate a variance from.
+_STRETCHES = 20
+# Nodes share clusters, by the hashes of their ids, so that memory does not follow their number.
+_NODE_CLUSTERS = 512
+
+
+class Scorecard:
+    """Takes a known number of frames, in order."""
+
+    def __init__(self, methods: Sequence[str], frames: int, top_k: int) -> None:
+        self.methods = list(methods)
+        self._by_time = np.zeros((len(methods), _STRETCHES, *COUNTS_SHAPE))
+        self._by_node = np.zeros((len(methods), _NODE_CLUSTERS, *COUNTS_SHAPE))
+        #: By method and place in a list: the suggestions made, and those that came true.
+        self.by_place = np.zeros((len(methods), top_k, 2), np.int64)
+        #: By frame: its links, and each method's hits.
+        self.links = np.zeros(frames, np.int64)
+        self.hits = np.zeros((frames, len(methods)), np.int64)
+        self.barred = 0
+        self._frame = 0
+
+    def add(self, truth: Truth, lists: Sequence[tuple[Nodes, Integers]], ranks: Hashes) -> None:
+        clusters = (ranks[truth.meetings.nodes] % _NODE_CLUSTERS).astype(np.int64)
+        totals = np.zeros((len(self.methods), *COUNTS_SHAPE))
+        for method, (candidates, sizes) in enumerate(lists):
+            outputs = totals[method], self._by_node[method], self.by_place[method]
+            count(truth, candidates, sizes, clusters, *outputs)
+        self._by_time[:, self._frame * _STRETCHES // len(self.links)] += totals
+        self.links[self._frame], self.hits[self._frame] = totals[0, 0, LINKS], totals[:, 0, HITS]
+        self.barred += int(np.count_nonzero(truth.kinds == BARRED))
+        self._frame += 1
+
+    def of(self, method: str, what: int, group: str = "all", times: int = 1) -> Clustered:
+        where = self.methods.index(method), slice(None), GROUPS.index(group), what
+        return Clustered(times * self._by_time[where], times * self._by_node[where])

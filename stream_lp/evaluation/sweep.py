@@ -1,0 +1,232 @@
+"""The event score's recall under many rewards and alphas, from one pass over the frames.
+
+A pair's score is linear in the rewards, so each query's wedges are walked once, for three sums.
+Alpha does not change the order of the candidates that have no link of their own, so only the best
+k of those are ranked again for each alpha.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_lp.arrays import Bytes, Floats, Hashes, Integers, Nodes, Records, record
+from stream_lp.evaluation.best import beats, offer
+from stream_lp.evaluation.grid import FINER_ALPHAS, Rewards
+from stream_lp.evaluation.timeline import Earnings, Timeline
+from stream_lp.evaluation.truth import BARRED, Truth, mark_barred, partners_of
+from stream_lp.graph.adjacency import Slots
+from stream_lp.jit import kernel, subroutine, unsigned
+from stream_lp.settings import ModelSettings
+
+# A sweep judges no more than about so many, spread evenly.
+_MOST_FRAMES, _MOST_QUERIES = 200, 15_000
+_SUMS = record(
+    innovative=np.float64, conservative=np.float64, regressive=np.float64, place=np.int64
+)
+_ENTRY = record(own=np.float64, around=np.float64, node=np.uint32)
+_MIXER = 0x9E3779B97F4A7C15
+
+
+class Sample(NamedTuple):
+    """Some frames, and the share of their queries to judge."""
+
+    frames: list[int]
+    share: float
+
+    @classmethod
+    def of(cls, timeline: Timeline, frames: Sequence[int]) -> "Sample":
+        # Not every n-th, which could be the same hour of every day.
+        some = np.sort(np.random.default_rng(0).permutation(frames)[:_MOST_FRAMES]).tolist()
+        nodes = sum(len(timeline.meetings(frame).nodes) for frame in some)
+        return cls(some, min(1.0, _MOST_QUERIES / nodes))
+
+    def rows(self, truth: Truth, frame: int, ranks: Hashes) -> Integers:
+        rows = truth.query_rows()
+        lots = (ranks[truth.meetings.nodes[rows]] ^ np.uint64(frame)) * np.uint64(_MIXER)
+        return rows[lots <= self.share * 2.0**64]
+
+
+class Swept(NamedTuple):
+    #: By rewards and alpha.
+    hits: Integers
+    links: int
+
+
+class _Candidates(NamedTuple):
+    """One query's candidates, its neighbours first, and room to rank them."""
+
+    nodes: Nodes
+    #: By kind of reward and place: the pair's own total, and the sum of those around it.
+    own: Floats
+    around: Floats
+    #: By node: sums over wedges, and 1 + its place.
+    sums: Records
+    barred: Bytes
+    reached: Nodes
+    best: Nodes
+    best_scores: Floats
+    rivals: Records
+
+
+def sweep(
+    timeline: Timeline,
+    settings: ModelSettings,
+    sample: Sample,
+    rewards: Sequence[Rewards],
+    alphas: Sequence[float],
+) -> Swept:
+    """The hits of `event` at each point of a grid, under some settings' beta and horizon."""
+    earnings, size, top_k = Earnings(timeline, settings), timeline.node_limit + 1, settings.top_k
+    room = _Candidates(
+        *(np.empty(size, np.uint32), np.empty((3, size)), np.empty((3, size))),
+        *(np.zeros(size, _SUMS), np.zeros(size, np.uint8), np.empty(size, np.uint32)),
+        *(np.empty(top_k, np.uint32), np.empty(top_k), np.empty(size, _ENTRY)),
+    )
+    grid = np.array(rewards, np.float64), np.array(alphas, np.float64)
+    hits, links = np.zeros((len(rewards), len(alphas)), np.int64), 0
+    for frame in sample.frames:
+        totals, adjacency = earnings.after(frame - 1), earnings.graph.adjacency
+        truth = timeline.reveal(frame, earnings.graph)
+        rows = sample.rows(truth, frame, timeline.ranks)
+        graph = adjacency.nodes, adjacency.slots, totals
+        links += _sweep_frame(*graph, timeline.ranks, truth, rows, room, *grid, hits)
+    return Swept(hits, links)
+
+
+def sweep_alpha(timeline: Timeline, frames: Sequence[int]) -> list[tuple[float, float]]:
+    """The event score's recall for each alpha, on a sample of some frames' queries."""
+    settings, alphas = timeline.settings, sorted({*FINER_ALPHAS, timeline.settings.alpha})
+    sample = Sample.of(timeline, frames)
+    hits, links = sweep(timeline, settings, sample, [Rewards.of(settings)], alphas)
+    return list(zip(alphas, (hits[0] / max(links, 1)).tolist(), strict=True))
+
+
+@subroutine
+def _enter(room: _Candidates, node: int, place: int) -> None:
+    sums = room.sums[node]
+    room.nodes[place], sums.place = node, place + 1
+    room.around[0, place] = sums.innovative
+    room.around[1, place] = sums.conservative
+    room.around[2, place] = sums.regressive
+
+
+@subroutine
+def _gather(
+    nodes: Records, slots: Slots, totals: tuple[Floats, ...], node: int, room: _Candidates
+) -> tuple[int, int, int]:
+    """Returns how many nodes were reached, and how many candidates are neighbours and in all."""
+    innovative, conservative, regressive = totals
+    first, last, reached = nodes[node].start, nodes[node].start + nodes[node].degree, unsigned(0)
+    for step in range(first, last):
+        centre = nodes[slots.neighbour[step]]
+        i, c, r = innovative[step], conservative[step], regressive[step]
+        for far in range(unsigned(centre.start), unsigned(centre.start + centre.degree)):
+            sums = room.sums[slots.neighbour[far]]
+            room.reached[reached] = slots.neighbour[far]
+            reached += unsigned(sums.place == 0)
+            sums.innovative += i + innovative[far]
+            sums.conservative += c + conservative[far]
+            sums.regressive += r + regressive[far]
+            sums.place = -1
+
+    size = 0
+    for slot in range(first, last):
+        if not room.barred[slots.neighbour[slot]]:
+            _enter(room, slots.neighbour[slot], size)
+            for kind in range(3):
+                room.own[kind, size] = totals[kind][slot]
+            size += 1
+    linked = size
+    for other in room.reached[:reached]:
+        if room.sums[other].place < 0 and not room.barred[other]:
+            _enter(room, other, size)
+            size += 1
+    return reached, linked, size
+
+
+@subroutine
+def _weighted(parts: Floats, place: int, rewards: Floats) -> float:
+    place = unsigned(place)
+    return float(
+        rewards[0] * parts[0, place] + rewards[1] * parts[1, place] + rewards[2] * parts[2, place]
+    )
+
+
+@subroutine
+def _find_rivals(
+    room: _Candidates, linked: int, size: int, rewards: Floats, alpha: float, ranks: Hashes
+) -> int:
+    """List the best k candidates that are not neighbours, and then all that are."""
+    count, least = 0, -np.inf
+    for place in range(linked, size):
+        around = _weighted(room.around, place, rewards) if alpha else 0.0
+        if around >= least:
+            count = offer(room.best, room.best_scores, count, room.nodes[place], around, ranks)
+            least = room.best_scores[count - 1] if count == len(room.best) else least
+    for index in range(count):
+        rival = room.rivals[index]
+        rival.node, rival.own, rival.around = room.best[index], 0.0, room.best_scores[index]
+    for place in range(linked):
+        rival = room.rivals[count + place]
+        rival.node, rival.own = room.nodes[place], _weighted(room.own, place, rewards)
+        rival.around = _weighted(room.around, place, rewards)
+    return count + linked
+
+
+@subroutine
+def _is_listed(
+    rivals: Records, node: int, score: float, alpha: float, top_k: int, ranks: Hashes
+) -> bool:
+    ahead = 0
+    for rival in rivals:
+        if rival.node != node:
+            ahead += beats(rival.own + alpha * rival.around, rival.node, score, node, ranks)
+            if ahead == top_k:
+                return False
+    return True
+
+
+@kernel
+def _sweep_frame(
+    nodes: Records,
+    slots: Slots,
+    totals: tuple[Floats, ...],
+    ranks: Hashes,
+    truth: Truth,
+    rows: Integers,
+    room: _Candidates,
+    grid: Floats,
+    alphas: Floats,
+    hits: Integers,
+) -> int:
+    """Adds to `hits`, and returns the number of links."""
+    links, rivals, top_k = 0, 0, len(room.best)
+    for row in rows:
+        mark_barred(truth, row, room.barred, 1)
+        reached, linked, size = _gather(nodes, slots, totals, truth.meetings.nodes[row], room)
+        mark_barred(truth, row, room.barred, 0)
+
+        partners, within_reach = partners_of(truth.meetings, row), False
+        for index in range(len(partners)):
+            links += truth.kinds[truth.meetings.offsets[row] + index] != BARRED
+            within_reach |= room.sums[partners[index]].place > 0
+        for point in range(len(grid) if within_reach else 0):
+            rewards = grid[point]
+            for column in range(len(alphas)):
+                alpha = alphas[column]
+                if column == 0 or (alpha == 0) != (alphas[column - 1] == 0):
+                    rivals = _find_rivals(room, linked, size, rewards, alpha, ranks)
+                for other in partners:
+                    place = room.sums[other].place - 1
+                    if place >= 0:
+                        own = _weighted(room.own, place, rewards) if place < linked else 0.0
+                        score = own + alpha * _weighted(room.around, place, rewards)
+                        listed = _is_listed(room.rivals[:rivals], other, score, alpha, top_k, ranks)
+                        hits[point, column] += listed
+
+        for some in room.reached[:reached], room.nodes[:linked]:
+            for other in some:
+                sums = room.sums[other]
+                sums.innovative = sums.conservative = sums.regressive = sums.place = 0
+    return links

@@ -1,0 +1,172 @@
+"""Choosing the event score's settings on earlier frames, and trying them on later ones.
+
+Of the frames with events, the first third only builds the graph, the second chooses, and the last
+is held out. The choice is recommended only if it is clearly better there.
+"""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from stream_lp.evaluation.grid import FINER_ALPHAS, REWARDS, Rewards, primary_to_secondary
+from stream_lp.evaluation.intervals import Estimate, lead, share
+from stream_lp.evaluation.live import Progress, play
+from stream_lp.evaluation.scorecard import Scorecard
+from stream_lp.evaluation.sweep import Sample, Swept, sweep
+from stream_lp.evaluation.timeline import Timeline
+from stream_lp.evaluation.truth import HITS, LINKS
+from stream_lp.events.batch import EventBatch
+from stream_lp.predictor import LinkPredictor
+from stream_lp.settings import ModelSettings
+from stream_lp.threads import default_thread_count
+
+TUNED = "innovative", "conservative", "regressive", "alpha", "beta", "half_life", "horizon"
+
+# Beyond the paper's grid: no penalty for stopping.
+_MORE_REWARDS = sorted({rewards._replace(regressive=0.0) for rewards in REWARDS})
+_LENGTHS_TO_TRY = 4
+# Of the points that come this near the best, the one that changes least is chosen.
+_NEAR_ENOUGH = 0.995
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """Some settings, and the event score's recall of all links under them."""
+
+    settings: ModelSettings
+    earlier_recall: float
+    later_recall: Estimate
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tuning:
+    """The best settings found, beside those given."""
+
+    #: The first and the last of the frames that chose, and of those held out.
+    earlier_frames: tuple[int, int]
+    later_frames: tuple[int, int]
+    points_tried: int
+    #: The paper's rule for alpha, which is among the points.
+    primary_to_secondary: float | None
+    given: Outcome
+    best: Outcome
+    #: How far the best settings' recall is above the given ones' on the later frames.
+    gain: Estimate
+    recommended: ModelSettings
+
+
+def tune(predictor: LinkPredictor, progress: Progress = lambda share: None) -> Tuning:
+    """Tune on the events that wait in a new predictor, starting from its settings."""
+    timeline, given = Timeline(predictor), predictor.settings
+    timeline.require_frames(3, "learning, choosing and checking")
+    third = len(timeline.frames) / 3
+    _, earlier, later = (
+        f.tolist() for f in np.split(timeline.frames, [int(third), int(2 * third)])
+    )
+
+    rule = primary_to_secondary(timeline.between(1, earlier[-1]))
+    rule = rule and float(f"{rule:.2g}")
+    search = _Search(timeline, earlier, sorted({*FINER_ALPHAS, given.alpha, rule or 0.0}))
+    lengths = _lengths(earlier[-1])
+    betas = [replace(given, beta=beta) for beta in ("log", "constant", "linear")]
+    betas += [replace(given, beta="exponential", half_life=length) for length in lengths]
+    for done in search.run([given, *betas]):
+        progress(0.4 * done)
+    leader = search.choice()
+    for done in search.run([replace(leader, horizon=length) for length in (None, *lengths)]):
+        progress(0.4 + 0.2 * done)
+    best = search.choice()
+
+    before = _hold_out(predictor, timeline, given, later, lambda done: progress(0.6 + 0.2 * done))
+    after = _hold_out(predictor, timeline, best, later, lambda done: progress(0.8 + 0.2 * done))
+    links, hits = before.of("event", LINKS), [card.of("event", HITS) for card in (before, after)]
+    timeline.require_links(links.total, later)
+    gain = lead(hits[1], hits[0], links)
+    outcomes = [
+        Outcome(settings=one, earlier_recall=search.recall(one), later_recall=share(own, links))
+        for one, own in zip((given, best), hits, strict=True)
+    ]
+    return Tuning(
+        earlier_frames=(earlier[0], earlier[-1]),
+        later_frames=(later[0], later[-1]),
+        points_tried=sum(swept.hits.size for swept in search.swept.values()),
+        primary_to_secondary=rule,
+        given=outcomes[0],
+        best=outcomes[1],
+        gain=gain,
+        recommended=best if gain.low > 0 else given,
+    )
+
+
+class _Search:
+    """The whole grid of rewards and alphas, for each beta and horizon tried so far."""
+
+    def __init__(self, timeline: Timeline, frames: Sequence[int], alphas: list[float]) -> None:
+        self._timeline, self._given, self._frames = timeline, timeline.settings, frames
+        self._sample = Sample.of(timeline, frames)
+        self._rewards = list(dict.fromkeys([Rewards.of(self._given), *REWARDS, *_MORE_REWARDS]))
+        self._alphas = alphas
+        self.swept: dict[ModelSettings, Swept] = {}
+
+    def run(self, variants: list[ModelSettings]) -> Iterator[float]:
+        """Sweep those that are new. Yields the share that is done."""
+        new = [one for one in dict.fromkeys(map(self._variant, variants)) if one not in self.swept]
+        pool = ThreadPoolExecutor(default_thread_count())
+        try:
+            for done, (variant, swept) in enumerate(
+                zip(new, pool.map(self._sweep, new), strict=True)
+            ):
+                self._timeline.require_links(swept.links, self._frames)
+                self.swept[variant] = swept
+                yield (done + 1) / len(new)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def choice(self) -> ModelSettings:
+        enough = _NEAR_ENOUGH * max(swept.hits.max() for swept in self.swept.values())
+        near = [
+            replace(variant, alpha=self._alphas[column], **self._rewards[row]._asdict())
+            for variant, swept in self.swept.items()
+            for row, column in np.argwhere(swept.hits >= enough)
+        ]
+        return min(near, key=lambda one: (len(changes(self._given, one)), -self.recall(one)))
+
+    def recall(self, settings: ModelSettings) -> float:
+        hits, links = self.swept[self._variant(settings)]
+        point = self._rewards.index(Rewards.of(settings)), self._alphas.index(settings.alpha)
+        return float(hits[point] / links)
+
+    def _variant(self, settings: ModelSettings) -> ModelSettings:
+        beta, half_life = settings.beta, settings.half_life
+        return replace(self._given, beta=beta, half_life=half_life, horizon=settings.horizon)
+
+    def _sweep(self, variant: ModelSettings) -> Swept:
+        return sweep(self._timeline, variant, self._sample, self._rewards, self._alphas)
+
+
+def changes(given: ModelSettings, other: ModelSettings) -> dict[str, Any]:
+    """The tuned settings that differ from those given."""
+    return {key: getattr(other, key) for key in TUNED if getattr(other, key) != getattr(given, key)}
+
+
+def _lengths(frames: int) -> list[int]:
+    """Numbers of frames for a half-life or a horizon, from 1 to a good part of all."""
+    lengths = np.geomspace(1, max(frames / 3, 1), _LENGTHS_TO_TRY)
+    return sorted({int(float(f"{length:.1g}")) for length in lengths})
+
+
+def _hold_out(
+    source: LinkPredictor,
+    timeline: Timeline,
+    settings: ModelSettings,
+    frames: Sequence[int],
+    progress: Progress,
+) -> Scorecard:
+    """Judge the lists of the real engine."""
+    events = timeline.events
+    predictor = LinkPredictor.from_settings(replace(settings, scorers=("event",)))
+    predictor.add(EventBatch(source.ids(events.src), source.ids(events.dst), events.time))
+    return play(predictor, Timeline(predictor), frames, progress, with_baselines=False)
