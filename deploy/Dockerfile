@@ -3,21 +3,22 @@ FROM python:3.11.13-slim-bookworm AS build
 
 COPY . /source
 # The lock also holds development tools, so it only fixes the versions of what the product needs.
-RUN pip install --no-cache-dir uv==0.14.0 \
-    && uv venv /opt/stream-lp \
+RUN pip install --no-cache-dir uv==0.14.0
+RUN uv venv /opt/stream-lp \
     && uv pip install --python /opt/stream-lp --compile-bytecode \
-        --constraint /source/requirements.lock "/source[confluent]"
+        --constraint /source/requirements.lock "/source[confluent]" \
+    && cp /source/deploy/*.py /opt/stream-lp
 
 FROM python:3.11.13-slim-bookworm
 
 RUN useradd --uid 10001 --no-create-home stream-lp \
     && install -d -o stream-lp -m 700 /var/lib/stream-lp /var/cache/stream-lp
 COPY --from=build /opt/stream-lp /opt/stream-lp
-COPY deploy/compile_kernels.py /opt/stream-lp/
 
 USER 10001
-# Kernels are compiled for the builder's processor. On another they compile again, into this cache.
+# Generic kernels serve every processor of the architecture, where numba's default serves one model.
 ENV PATH=/opt/stream-lp/bin:$PATH \
+    NUMBA_CPU_NAME=generic \
     NUMBA_CACHE_DIR=/var/cache/stream-lp \
     STREAM_LP_STATE_DIR=/var/lib/stream-lp \
     STREAM_LP_HTTP=0.0.0.0:8750
@@ -25,6 +26,7 @@ RUN python /opt/stream-lp/compile_kernels.py
 
 VOLUME /var/lib/stream-lp
 EXPOSE 8750
-HEALTHCHECK CMD ["python", "-c", "import urllib.request as r; r.urlopen('http://127.0.0.1:8750/healthz')"]
+HEALTHCHECK --interval=10s --start-period=1m \
+    CMD ["python", "-c", "import urllib.request as r; r.build_opener(r.ProxyHandler({})).open('http://127.0.0.1:8750/healthz')"]
 ENTRYPOINT ["stream-lp"]
 CMD ["run"]

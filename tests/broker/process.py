@@ -1,18 +1,17 @@
-"""Fetches, starts, stops and freezes a single-node broker."""
+"""Fetches and configures a single-node broker."""
 
 import fcntl
 import hashlib
 import os
 import shutil
-import signal
 import socket
 import subprocess
-import time
 import uuid
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 
 from tests.broker import security
+from tests.broker.daemon import Daemon
 
 POM = Path(__file__).with_name("pom.xml")
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "stream-lp"
@@ -60,6 +59,12 @@ def fetch_jars():
     return jars
 
 
+def java(*arguments):
+    """The command that runs one of Kafka's classes."""
+    options = "-XX:+UseSerialGC", "-Xmx1g", "-Dlog4j2.level=INFO"
+    return ["java", *options, "-cp", f"{fetch_jars()}/*", *arguments]
+
+
 def free_ports(count):
     with ExitStack() as stack:
         sockets = [
@@ -68,15 +73,12 @@ def free_ports(count):
         return [bound.getsockname()[1] for bound in sockets]
 
 
-class Broker:
+class Broker(Daemon):
     """A broker whose data, ports and log file outlast its restarts. `with` starts and ends it."""
 
     def __init__(self, folder, *, secured=False, properties=None):
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
-        self.log = self.folder / "broker.log"
-        self._java = ["java", "-XX:+UseSerialGC", "-Xmx1g", "-cp", f"{fetch_jars()}/*"]
-        self._process = None
 
         protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT"}
         protocols |= security.LISTENERS if secured else {}
@@ -91,54 +93,14 @@ class Broker:
             "controller.quorum.bootstrap.servers": self.addresses["CONTROLLER"],
         }
         settings |= (security.prepare(self.folder) if secured else {}) | (properties or {})
-        self._properties = self.folder / "server.properties"
-        self._properties.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+        file = self.folder / "server.properties"
+        file.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
 
-        tool = ["kafka.tools.StorageTool", "format", "--standalone", "-c", self._properties]
+        tool = ["kafka.tools.StorageTool", "format", "--standalone", "-c", file]
         users = security.SCRAM_USERS if secured else []
         cluster_id = f"--cluster-id={uuid.uuid4().hex[:21]}A"
-        subprocess.run([*self._java, *tool, cluster_id, *users], check=True, capture_output=True)
+        subprocess.run(java(*tool, cluster_id, *users), check=True, capture_output=True)
+        super().__init__(java("kafka.Kafka", file), self.folder / "broker.log", self._serves)
 
-    def __enter__(self):
-        self.start()
-        return self
-
-    def __exit__(self, *_):
-        self.kill()
-
-    def start(self):
-        """Start the broker unless it runs, and wait until it serves."""
-        if self._process:
-            return
-        with self.log.open("w") as log:
-            command = [*self._java, "-Dlog4j2.level=INFO", "kafka.Kafka", self._properties]
-            self._process = subprocess.Popen(command, stdout=log, stderr=subprocess.STDOUT)
-        give_up = time.monotonic() + 120
-        while "Kafka Server started" not in self.log.read_text():
-            if self._process.poll() is not None or time.monotonic() > give_up:
-                self.kill()
-                raise RuntimeError(f"the broker did not start:\n{self.log.read_text()[-4000:]}")
-            time.sleep(0.05)
-
-    def stop(self):
-        """Shut down in good order."""
-        self._end(signal.SIGTERM)
-
-    def kill(self):
-        self._end(signal.SIGKILL)
-
-    @contextmanager
-    def frozen(self):
-        """An outage in which connections stay open and nothing is answered."""
-        self._process.send_signal(signal.SIGSTOP)
-        os.waitid(os.P_PID, self._process.pid, os.WSTOPPED)
-        try:
-            yield
-        finally:
-            self._process.send_signal(signal.SIGCONT)
-
-    def _end(self, how):
-        if self._process:
-            self._process.send_signal(how)
-            self._process.wait()
-            self._process = None
+    def _serves(self):
+        return "Kafka Server started" in self.log.read_text()
