@@ -1,17 +1,24 @@
 PYTHON ?= python3
+# Tests often wait for a broker, so this many keep two cores busy.
+JOBS ?= 3
 BIN := .venv/bin
 UV := $(BIN)/uv
 READY := .venv/ready
 
-.PHONY: install demo test chaos soak lint bench bench-quick lock docs
+.PHONY: install demo stack test chaos soak lint bench bench-quick lock docs
 
 install: $(READY)
 
 demo: $(READY)
 	$(BIN)/stream-lp demo
 
+stack: $(READY)
+	$(BIN)/python -m deploy.local
+
+# Kernels come first, or each worker would compile them.
 test: $(READY)
-	$(BIN)/pytest
+	$(BIN)/python deploy/compile_kernels.py
+	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder
 
 chaos: $(READY)
 	$(BIN)/python -m tests.endurance.chaos
@@ -33,6 +40,7 @@ bench-quick: $(READY)
 
 docs: $(READY)
 	$(BIN)/python -m tests.cli.settings_table
+	$(BIN)/python -m deploy.grafana.dashboard
 
 lock: $(UV)
 	$(UV) pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header \

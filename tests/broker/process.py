@@ -7,7 +7,6 @@ import shutil
 import socket
 import subprocess
 import uuid
-from contextlib import ExitStack
 from pathlib import Path
 
 from tests.broker import security
@@ -35,6 +34,8 @@ PROPERTIES = {
     "broker.heartbeat.interval.ms": 500,
     "broker.session.timeout.ms": 3000,
 }
+
+_claims = []
 
 
 def missing_tools():
@@ -66,11 +67,26 @@ def java(*arguments):
 
 
 def free_ports(count):
-    with ExitStack() as stack:
-        sockets = [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
-        ]
-        return [bound.getsockname()[1] for bound in sockets]
+    """Ports that stay free while unused, even with other tests running.
+
+    They lie below those that the system hands out. The same port held for UDP marks one as taken.
+    """
+    return [_claim_port() for _ in range(count)]
+
+
+def _claim_port():
+    for port in range(20_000, 32_768):
+        claim = socket.socket(type=socket.SOCK_DGRAM)
+        try:
+            claim.bind(("127.0.0.1", port))
+            with socket.socket() as trial:
+                trial.bind(("127.0.0.1", port))
+        except OSError:
+            claim.close()
+        else:
+            _claims.append(claim)
+            return port
+    raise OSError("no port is free")
 
 
 class Broker(Daemon):
