@@ -140,8 +140,9 @@ class _Trial:
 
 
 def _best_rewards(timeline: Timeline, frame: int) -> Rewards | None:
+    """The grid's best for the paper's plain score, equation 6, which has no beta."""
     trial, alpha = _Trial(timeline, frame), timeline.settings.alpha
-    parts = trial.event_parts("log", REWARDS)
+    parts = trial.event_parts("constant", REWARDS)
     rocs = trial.rank(lambda pairs: enumerate(own + alpha * rest for own, rest in parts(pairs)))
     if not rocs[0].defined:
         return None
