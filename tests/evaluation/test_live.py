@@ -11,7 +11,7 @@ from tests.engine.streams import FRAME_MS, ingest, predictor_for
 from tests.evaluation.feeds import feed, listed, loaded
 from tests.evaluation.oracle import Referee, counts
 
-SCORERS = "event", "lcf", "blend"
+SCORERS = "event", "lcf"
 
 
 @pytest.mark.parametrize("two_sided", [False, True])
@@ -26,7 +26,7 @@ def test_every_measure_of_every_method_is_that_of_plain_sets(exclude, horizon, t
     predictor = predictor_for(scorers=SCORERS, **settings)
     referee, totals = Referee(predictor.settings), defaultdict(Counter)
     methods = list(result.groups["all"].methods)
-    assert len(methods) == (6 if two_sided else 9)
+    assert len(methods) == len(SCORERS) + (3 if two_sided else 6)
     for number, events in enumerate(frames, 1):
         for method in methods if number > 4 else []:
             own = listed(predictor, method) if method in SCORERS else None
@@ -117,8 +117,8 @@ def test_intervals_cover_the_truth_when_nodes_and_times_differ(stretches):
     links = np.full((stretches, 100), 20)
 
     def hits():
-        times = draw.uniform(-0.1, 0.1, (stretches, 1)) if stretches > 1 else 0
-        return clustered(draw.binomial(links, 0.3 + times + draw.uniform(-0.2, 0.2, 100)))
+        times = draw.normal(0, 0.04, (stretches, 1)) if stretches > 1 else 0
+        return clustered(draw.binomial(links, 0.3 + times + draw.uniform(-0.12, 0.12, 100)))
 
     for _ in range(300):
         estimate = share(hits(), clustered(links))

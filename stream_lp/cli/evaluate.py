@@ -1,0 +1,124 @@
+"""`stream-lp evaluate`."""
+
+import logging
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, get_args
+
+import click
+
+from stream_lp.cli.loading import load
+from stream_lp.cli.options import command
+from stream_lp.cli.progress import progress
+from stream_lp.cli.showing import show
+from stream_lp.errors import SettingsError
+from stream_lp.events.settings import InputSettings
+from stream_lp.files.settings import FileSettings
+from stream_lp.settings import ModelSettings, ScorerName, require, setting
+
+if TYPE_CHECKING:
+    from stream_lp.evaluation.summary import Result
+    from stream_lp.predictor import LinkPredictor
+
+log = logging.getLogger(__name__)
+
+
+def _defaulting(name: str, default: Any) -> Any:
+    (declared,) = (one for one in fields(ModelSettings) if one.name == name)
+    return field(default=default, metadata=declared.metadata)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ComparedSettings(ModelSettings):
+    """Frames, scores and lists to compare."""
+
+    window: str = _defaulting("window", None)
+    scorers: tuple[ScorerName, ...] = _defaulting("scorers", get_args(ScorerName))
+
+    def __post_init__(self) -> None:
+        """One protocol needs no window, so `checked` does the checking."""
+
+    def checked(self, protocol: str) -> ModelSettings:
+        if self.window is None and protocol != "lcf":
+            raise SettingsError("--window is needed: the length of a frame, such as 1h, 1d or 1w")
+        values = asdict(self)
+        values["window"] = self.window or "1d"
+        return ModelSettings(**values)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluateSettings:
+    """What to measure."""
+
+    protocol: Literal["live", "soares", "lcf"] = setting(
+        "live",
+        help="live judges each node's list against each next frame. soares and lcf are the two "
+        "papers' experiments; lcf needs no window.",
+    )
+    warm_up: int | None = setting(
+        None, help="Frames that live does not judge; by default the first third.", metavar="FRAMES"
+    )
+    json: bool = setting(False, help="Print JSON rather than tables.")
+    report: Path | None = setting(None, help="Also save a page with plots.", metavar="FILE.html")
+
+    def __post_init__(self) -> None:
+        if self.report:
+            is_page = self.report.suffix.lower() in (".html", ".htm")
+            require(is_page, "report", str(self.report), "a name that ends in .html")
+            in_folder = self.report.parent.is_dir()
+            require(in_folder, "report", str(self.report), "in a folder that exists")
+
+
+@command(
+    model=ComparedSettings, wanted=EvaluateSettings, fields=InputSettings, reading=FileSettings
+)
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, allow_dash=True))
+def evaluate(
+    file: str,
+    model: ComparedSettings,
+    wanted: EvaluateSettings,
+    fields: InputSettings,
+    reading: FileSettings,
+) -> None:
+    """Measure how often predictions come true on a file.
+
+    Predicts each frame from those before it, compares the scorers with simple baselines, and says
+    which scorer to choose.
+
+    \b
+    Which scorer suits my data?
+      stream-lp evaluate messages.csv --window 1d
+    Which one finds new links best, with plots?
+      stream-lp evaluate messages.csv --window 1w --exclude ever --report report.html
+    What does the LCF paper's experiment give?
+      stream-lp evaluate messages.csv --protocol lcf
+    """
+    from stream_lp.files.output import open_output
+
+    settings = model.checked(wanted.protocol)
+    with open_output(wanted.report) if wanted.report else nullcontext() as page:
+        result = _measure(load(file, settings, fields, reading), wanted)
+        show(result, wanted.json)
+        if page:
+            from stream_lp.evaluation.report import html_report
+
+            name = "standard input" if file == "-" else click.format_filename(file, shorten=True)
+            page.write(html_report(result, f"Link prediction on {name}").encode())
+    if wanted.report:
+        log.info("Saved the report as %s.", wanted.report)
+
+
+def _measure(predictor: "LinkPredictor", wanted: EvaluateSettings) -> "Result":
+    from stream_lp import evaluation
+
+    if wanted.protocol != "live":
+        with progress("Scoring all pairs"):
+            return (evaluation.lcf if wanted.protocol == "lcf" else evaluation.soares)(predictor)
+    with progress("Predicting", 1000) as advance:
+        return evaluation.evaluate(
+            predictor,
+            warm_up=wanted.warm_up,
+            alpha_sweep=bool(wanted.report),
+            progress=lambda share: advance(int(1000 * share)),
+        )

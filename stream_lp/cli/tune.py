@@ -1,0 +1,78 @@
+"""`stream-lp tune`."""
+
+import logging
+from dataclasses import dataclass
+from dataclasses import fields as fields_of
+from pathlib import Path
+from typing import Any
+
+import click
+
+from stream_lp.cli.loading import load, require_apart
+from stream_lp.cli.options import command
+from stream_lp.cli.progress import progress
+from stream_lp.cli.showing import show
+from stream_lp.errors import SettingsError
+from stream_lp.events.settings import InputSettings
+from stream_lp.files.settings import FileSettings
+from stream_lp.settings import ModelSettings, setting
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TuneSettings:
+    """What to write after tuning."""
+
+    out: Path = setting(
+        Path("tuned.toml"), help="Configuration file for the settings to use.", metavar="FILE"
+    )
+    overwrite: bool = setting(False, help="Replace that file if it exists.")
+    json: bool = setting(False, help="Print JSON rather than tables.")
+
+
+@command(model=ModelSettings, output=TuneSettings, fields=InputSettings, reading=FileSettings)
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, allow_dash=True))
+def tune(
+    file: str,
+    model: ModelSettings,
+    output: TuneSettings,
+    fields: InputSettings,
+    reading: FileSettings,
+) -> None:
+    """Choose the event score's settings for a file.
+
+    Chooses the rewards, alpha, beta and horizon on earlier frames, and tries them on later ones.
+    It writes them to a configuration file if they clearly gain there, and otherwise writes the
+    settings that it was given.
+
+    \b
+      stream-lp tune messages.csv --window 1d
+      stream-lp evaluate messages.csv --config tuned.toml
+    """
+    import tomli_w
+
+    from stream_lp.evaluation import tuning
+    from stream_lp.files.output import open_output
+
+    require_apart(output.out, file)
+    if output.out.is_file() and not output.overwrite:
+        raise SettingsError(f"{output.out} exists; name another with --out, or add --overwrite")
+    with open_output(output.out) as out:
+        predictor = load(file, model, fields, reading)
+        with progress("Tuning", 1000) as advance:
+            result = tuning.tune(predictor, lambda share: advance(int(1000 * share)))
+        config = _keys(result.recommended, always={*tuning.TUNED, "exclude", "top_k"})
+        tomli_w.dump(config | _keys(fields) | _keys(reading), out)
+    show(result, output.json)
+    log.info("Wrote %s, which run, replay and evaluate take as --config.", output.out)
+
+
+def _keys(settings: Any, always: frozenset[str] | set[str] = frozenset()) -> dict[str, Any]:
+    """A group's settings by their keys: those that are not defaults, and some in any case."""
+    values = {declared: getattr(settings, declared.name) for declared in fields_of(settings)}
+    return {
+        declared.metadata.get("name", declared.name): value
+        for declared, value in values.items()
+        if value is not None and (declared.name in always or value != declared.default)
+    }
