@@ -27,6 +27,8 @@ from stream_lp.files.text import Block, count_lines
 log = logging.getLogger(__name__)
 
 _SAMPLE_BYTES = 2**16
+# A smaller file is read before a kernel would be loaded.
+_KERNEL_AFTER_LINES = 500_000
 _REPLACEMENT = "\ufffd"
 _QUOTED = re.compile(r'("(?<!\w")(?:[^"]++|"")*+")')
 
@@ -41,7 +43,7 @@ def read_delimited(
             if not (layout := find_layout(block.text, settings)):
                 continue
             data = block.data.split(b"\n", layout.preamble)[-1]
-            block = Block(block.first_line + layout.preamble, data)
+            block = Block.of(block.first_line + layout.preamble, data)
             settings = _noticing_lists(data, layout, settings)
         if block.data:
             yield partial(_read_block, block, layout, settings, chosen)
@@ -66,11 +68,19 @@ def _noticing_lists(data: bytes, layout: Layout, settings: InputSettings) -> Inp
 
 
 def _read_block(block: Block, layout: Layout, settings: InputSettings, chosen: Filter) -> Rows:
-    first_line, data = block
+    first_line, data, _ = block
     undecoded = not data.isascii() and not _is_utf8(data)
     if undecoded:
         data = data.decode(errors="replace").encode()
     data = _unpadded(data, layout.separator)
+    ends_only = settings.members_field is None and not settings.filters
+    if first_line > _KERNEL_AFTER_LINES and ends_only and not undecoded and b'"' not in data:
+        from stream_lp.files.plain import plain_columns
+
+        plain = plain_columns(data, block.lines, layout)
+        if plain and not (read := sift_table(plain, layout.names, settings, chosen)).bad:
+            return read
+
     bad: dict[int, str] = {}
     columns, misshapen = _parse(data, layout)
     starts = None

@@ -91,7 +91,7 @@ def _recognised(raw: BinaryIO, encoding: str) -> Opened:
     if head == b"Obj\x01":
         raise InputError("this is an Avro file; `fastavro FILE` makes JSON Lines of it")
     blocks = read_blocks(stream, encoding)
-    first = next(blocks, Block(1, b""))
+    first = next(blocks, Block.of(1, b""))
     if first.data.count(b"\0", 0, 8) > 1:
         raise InputError(NOT_DECODED)
     if _JSON_ARRAY.match(first.data):

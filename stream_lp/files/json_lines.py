@@ -19,7 +19,7 @@ def read_json_lines(
     blocks: Iterator[Block], settings: InputSettings, chosen: Filter
 ) -> Iterator[Rows]:
     decoder, named = RecordDecoder(settings, chosen), False
-    for first_line, data in blocks:
+    for first_line, data, _ in blocks:
         lines = data.split(b"\n")[:-1]
         # Only the records that pass the filter can tell what the fields are called.
         if not named and (sample := _passing(lines, decoder)):

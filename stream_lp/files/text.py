@@ -4,7 +4,7 @@ import codecs
 import io
 from collections.abc import Iterator
 from functools import partial
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, Self
 
 import numpy as np
 
@@ -20,6 +20,11 @@ class Block(NamedTuple):
     first_line: int
     #: Every line ends with "\n". Bytes that could not be decoded are left as they were.
     data: bytes
+    lines: int
+
+    @classmethod
+    def of(cls, first_line: int, data: bytes) -> Self:
+        return cls(first_line, data, count_lines(data))
 
     @property
     def text(self) -> str:
@@ -37,10 +42,10 @@ def read_blocks(stream: BinaryIO, encoding: str) -> Iterator[Block]:
         cut = _end_of_rows(data)
         rest = data[cut:] + chunk[end:] if end else rest + chunk
         if cut:
-            yield Block(line, data := data[:cut])
-            line += count_lines(data)
+            yield (block := Block.of(line, data[:cut]))
+            line += block.lines
     if rest:
-        yield Block(line, rest if rest.endswith(b"\n") else rest + b"\n")
+        yield Block.of(line, rest if rest.endswith(b"\n") else rest + b"\n")
 
 
 def count_lines(data: bytes) -> int:

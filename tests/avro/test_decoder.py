@@ -11,6 +11,7 @@ from tests.avro.registry import Producer, record
 from tests.files.test_text_files import rows
 
 PLAIN = record(src="string", dst="string", ts="long")
+DRAFT_7 = "http://json-schema.org/draft-07/schema#"
 HUGE = b"\xfe" + b"\xff" * 7 + b"\x7f"  # a length of 2**62
 
 
@@ -87,7 +88,7 @@ def test_schemas_that_evolve(registry, name):
 
 
 def test_json_that_is_framed_for_the_registry(registry):
-    send = Producer(registry, {"type": "object"}, kind="JSON")
+    send = Producer(registry, {"$schema": DRAFT_7, "type": "object"}, kind="JSON")
     decoded = decode(registry, [send.header + b'{"src": 1, "dst": 2}'])
     assert rows(decoded.events) == [("1", "2", 77)]
 

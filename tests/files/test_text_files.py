@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from stream_lp.errors import InputError
 from stream_lp.events.settings import InputSettings
-from stream_lp.files import text
+from stream_lp.files import delimited, text
 from stream_lp.files.reader import read_events
 from stream_lp.files.settings import FileSettings
 from tests.datasets import dataset
@@ -216,3 +216,33 @@ def test_files_as_published(published, cleaned):
         expected = [(row["src"], row["dst"], int(row["ts"])) for row in csv.DictReader(file)]
     found = rows(read_events(dataset(f"as-published/{published}")))
     assert sorted((src, dst, ms // 1000) for src, dst, ms in found) == sorted(expected)
+
+
+CELLS = st.sampled_from(
+    ["a", "Zoë", "007", "12", "12", "12", "1" * 19, "1.5", "", " b", "#", "a,b"]
+)
+
+
+@given(st.lists(st.lists(CELLS, min_size=4, max_size=4), max_size=6), st.permutations("0123"))
+def test_the_kernel_reads_what_arrow_reads(read, table, order):
+    header = [("src", "dst", "ts", "note")[int(at)] for at in order]
+    content = "".join(",".join(row) + "\n" for row in [header, ["5"] * 4, *table])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(text, "BLOCK_BYTES", 24)
+        expected = read(content, skip=True)
+        patch.setattr(delimited, "_KERNEL_AFTER_LINES", 0)
+        assert read(content, skip=True) == expected
+
+
+def test_a_large_plain_table_needs_no_arrow(read, monkeypatch):
+    monkeypatch.setattr(delimited, "_KERNEL_AFTER_LINES", 0)
+    monkeypatch.setattr(delimited, "_parse", None)
+    assert read(SAME["synonyms"], list_separator=";") == EVENTS
+
+
+@pytest.mark.parametrize("end", ["\r\n", "\r"])
+def test_line_ends_that_fall_between_blocks(read, monkeypatch, end):
+    for size in range(30, 45):
+        monkeypatch.setattr(text, "BLOCK_BYTES", size)
+        with pytest.raises(InputError, match="line 4:"):
+            read((CLEAN + "bad\n").replace("\n", end))
