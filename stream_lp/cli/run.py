@@ -5,6 +5,7 @@ import signal
 from contextlib import ExitStack
 from threading import Event
 
+from stream_lp.avro.settings import RegistrySettings
 from stream_lp.cli.logs import start_logging
 from stream_lp.cli.options import command
 from stream_lp.events.settings import InputSettings
@@ -12,6 +13,7 @@ from stream_lp.files.settings import FileSettings
 from stream_lp.kafka.settings import KafkaSettings
 from stream_lp.service.settings import ServiceSettings
 from stream_lp.settings import ModelSettings
+from stream_lp.web.settings import WebSettings
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -21,6 +23,8 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
     model=ModelSettings,
     fields=InputSettings,
     kafka=KafkaSettings,
+    registry=RegistrySettings,
+    web=WebSettings,
     file=FileSettings,
 )
 def run(
@@ -28,12 +32,15 @@ def run(
     model: ModelSettings,
     fields: InputSettings,
     kafka: KafkaSettings,
+    registry: RegistrySettings,
+    web: WebSettings,
     file: FileSettings,
 ) -> None:
     """Read events from Kafka, and publish each node's list as frames close.
 
-    Lists go to OUTPUT.event and OUTPUT.lcf, keyed by node; a record for each frame to
-    OUTPUT.frames; unusable input to OUTPUT.rejected. Those topics are created if missing.
+    Lists go to OUTPUT.SCORER, keyed by node; a record for each frame to OUTPUT.frames; unusable
+    input to OUTPUT.rejected. Blocks and deletions come from OUTPUT.control. Those topics are
+    created if missing.
     Ctrl-C or SIGTERM saves the state and stops. After any stop or crash, the same command goes on
     with nothing lost and no frame repeated.
 
@@ -45,16 +52,14 @@ def run(
 
     from prometheus_client import ProcessCollector, disable_created_metrics
 
-    from stream_lp.service.http import serving
     from stream_lp.service.metrics import Monitor
+    from stream_lp.web.server import serving
 
     disable_created_metrics()  # type: ignore[no-untyped-call]
     monitor = Monitor(model.scorers)
     ProcessCollector(namespace="stream_lp", registry=monitor.registry)
     with ExitStack() as stack:
-        # Health is served before the slow imports.
-        if address := service.http_address:
-            stack.enter_context(serving(*address, monitor))
+        stack.enter_context(serving(web, monitor))  # Health is served before the slow imports.
 
         from stream_lp.kafka import connect
 
@@ -63,7 +68,16 @@ def run(
         from stream_lp.service.runner import Service
 
         gc.freeze()  # Or each full collection walks all that numba has loaded, in mid-frame.
-        Service(cluster, model, service, fields, file, monitor=monitor, stopping=stopping).run()
+        Service(
+            cluster,
+            model,
+            service,
+            fields,
+            file,
+            registry=registry,
+            monitor=monitor,
+            stopping=stopping,
+        ).run()
 
 
 def _stop_on_signal() -> Event:

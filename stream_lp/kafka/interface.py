@@ -55,8 +55,7 @@ class Records:
     def __len__(self) -> int:
         return len(self.offsets)
 
-    def first(self, count: int) -> "Records":
-        cut = slice(count)
+    def __getitem__(self, cut: slice) -> "Records":
         return Records(
             self.partition,
             self.offsets[cut],
@@ -64,6 +63,11 @@ class Records:
             self.timestamps[cut],
             self.keys[cut],
         )
+
+    def pieces(self, size: int) -> list["Records"]:
+        if len(self) <= size:
+            return [self]
+        return [self[start : start + size] for start in range(0, len(self), size)]
 
 
 class Closeable(ABC):
@@ -226,7 +230,7 @@ class Cluster(Closeable):
             while unread:
                 for records in reader.poll(0.02):
                     if count := bisect_left(records.offsets, stop[records.partition]):
-                        yield records.first(count)
+                        yield records[:count]
                 positions = reader.positions()
                 if any(positions[partition] > at for partition, at in unread.items()):
                     give_up = time.monotonic() + self.timeout

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 
 import msgspec
 
+from stream_lp.avro.settings import RegistrySettings
 from stream_lp.events.settings import InputSettings
 from stream_lp.files.settings import FileSettings
 from stream_lp.service.clock import Clock
@@ -18,10 +19,13 @@ class Configuration:
     service: ServiceSettings
     fields: InputSettings
     file: FileSettings
+    registry: RegistrySettings
     clock: Clock
 
     @property
     def digest(self) -> str:
         """Differs between two runs that may make different lists of the same records."""
-        settings = asdict(self.model) | asdict(self.fields)
+        settings = asdict(self.model) | self.fields.essentials
+        if not self.model.two_sided:  # As format 1 had it, or an upgrade would send every list.
+            del settings["two_sided"]
         return f"{zlib.crc32(msgspec.json.encode(settings, order='sorted')):08x}"

@@ -40,7 +40,7 @@ class ControlLog(Closeable):
         """Make ready to read on. A state that has had no control may move to other outputs."""
         progress, topic = self._progress, self._topic
         if progress.input.topic_id != topic.id:
-            if progress.read or same_outputs:
+            if progress.read or same_outputs or self._has_records(progress.input):
                 self._require_same(progress.input)
             progress.input, progress.rejected = Span(topic.name, topic.id, self._start, {}), {}
         stop = progress.input.stop
@@ -76,6 +76,10 @@ class ControlLog(Closeable):
         if any(span.stop[number] < at for number, at in stop.items()):
             self._rereader = self._rereader or Rereader(self._cluster, span)
             yield from self._rereader.read_to(stop)
+
+    def _has_records(self, span: Span) -> bool:
+        topics = self._cluster.describe([span.topic] if span.topic else []).values()
+        return any(any(self._cluster.end_offsets(one.partitions).values()) for one in topics)
 
     def _require_same(self, span: Span) -> None:
         if span.topic_id in ("", self._topic.id):

@@ -1,11 +1,12 @@
 """Finds where a list topic differs from the engine's lists, after a restart.
 
 Records past the last frame's offsets belong to no frame: they are of a transaction that was
-aborted, which many subscribers read all the same, or of a large publish that was cut short. Their
-keys are always sent again. An audit also compares all the rest.
+aborted, which many subscribers read all the same, of a large publish that was cut short, or of
+corrections. Their keys are always sent again, and so are those that controls have changed since
+that frame. An audit also compares all the rest.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
@@ -35,11 +36,14 @@ def corrections(
     trusted: Positions,
     predictor: LinkPredictor,
     scorer: str,
+    controlled: Iterable[str],
     *,
     audit: bool,
 ) -> Iterator[Chunk]:
     """The keys and values to send so that every subscriber holds the engine's lists."""
     held = _held(cluster, topic, trusted, audit)
+    if not audit:
+        held |= dict.fromkeys(map(str.encode, controlled), _IN_DOUBT)
     if not (held or audit):
         return
     for lists in predictor.lists(scorer):

@@ -1,6 +1,7 @@
 """The frames topic, read back as the record of what has been published."""
 
 from collections.abc import Generator
+from contextlib import closing
 
 import msgspec
 
@@ -37,6 +38,10 @@ class FrameLog:
             for records in batches
             for offset, value in zip(records.offsets, records.values, strict=True)
         )
+
+    def first(self) -> FrameRecord | None:
+        with closing(self.since(Bookmark())) as records:
+            return next((record for _, record in records), None)
 
     def _checked(self, offset: int, value: bytes | None) -> FrameRecord:
         try:

@@ -101,5 +101,8 @@ class InputLog:
 
 def afresh(settings: ServiceSettings) -> str:
     """The way out when the published frames cannot be continued."""
-    frames = OutputNames(settings.output).frames
-    return f"start again from frame 1, either with another --output or after deleting {frames}"
+    names = OutputNames(settings.output)
+    return (
+        f"start again from frame 1, either after deleting {names.frames}, or with another --output "
+        f"to whose control topic you first copy {names.control}"
+    )

@@ -1,27 +1,38 @@
 """From records to the engine: each is counted, and then accepted, rejected or ignored.
 
-Once the floor is known, a record's fate depends only on the record and on which frames have
-closed, never on batches or the clock. That is what lets recovery repeat it.
+Once the floor is known, a record's fate depends only on the record, on which frames have closed
+and on who is deleted, never on batches or the clock. That is what lets recovery repeat it.
+
+However many events a record holds, it is one witness to the time. One that a filter leaves out is
+none, as if it had never been sent.
 """
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from math import comb
 
 import numpy as np
+import pyarrow.compute as pc
 
+from stream_lp.avro import record_decoder
 from stream_lp.events.batch import EventBatch
-from stream_lp.events.records import Decoded, RecordDecoder
-from stream_lp.events.settings import InputSettings
+from stream_lp.events.records import Decoded
+from stream_lp.events.strays import stray_age_ms
 from stream_lp.events.times import format_ms
 from stream_lp.kafka.interface import Records
-from stream_lp.service.clock import Clock
+from stream_lp.service.configuration import Configuration
+from stream_lp.service.formats import RejectionKind
 from stream_lp.service.front import QUORUM
 from stream_lp.service.history import History
 from stream_lp.service.lookout import Lookout
-from stream_lp.service.origin import Origin, age_ms
+from stream_lp.service.origin import Origin
 from stream_lp.service.pacing import Pacer
 from stream_lp.service.state import State
 from stream_lp.service.watermarks import HISTORY
+
+#: Frames close and memory is checked only between batches, so none may stand for more events.
+MAX_BATCH_EVENTS = 2_000_000
+REGISTRY_RETRY_SECONDS = 1.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,30 +43,41 @@ class _Arrival:
 
 
 class Intake:
-    def __init__(self, state: State, fields: InputSettings, clock: Clock, lookout: Lookout) -> None:
-        self.origin = Origin(state.predictor.window, clock)
+    def __init__(self, state: State, config: Configuration, lookout: Lookout) -> None:
+        self.origin = Origin(state.predictor.window, config.clock)
         self.pacer = Pacer()
-        self._state, self._clock, self._lookout = state, clock, lookout
-        self._decoder = RecordDecoder(fields)
+        self.decoder = record_decoder(config.fields, config.registry)
+        # A list's events are bounded by its bytes, but a group's grow as their square.
+        most = comb(config.fields.max_members, 2) if config.fields.members_field else 1
+        #: The most records to `take` at once.
+        self.batch_size = max(MAX_BATCH_EVENTS // most, 1)
+        self._state, self._clock, self._lookout = state, config.clock, lookout
         self._unjudged: list[_Arrival] = []
 
     @property
     def unjudged(self) -> int:
-        """How many of the feed's first events are waiting for the floor."""
-        return sum(len(arrival.decoded.events) for arrival in self._unjudged)
+        """How many of the feed's first records are waiting for the floor."""
+        return sum(len(arrival.decoded.meetings) for arrival in self._unjudged)
+
+    @property
+    def unjudged_events(self) -> int:
+        return sum(arrival.decoded.meetings.event_count for arrival in self._unjudged)
 
     def take(self, records: Records) -> None:
+        """Raises `RegistryOutageError`, having taken none, if their schema cannot be had."""
         state, tally = self._state, self._state.progress.tally
-        decoded = self._decoder.decode(records.values, records.timestamps)
+        decoded = self.decoder.decode(records.values, records.timestamps)
         tally.read += len(records)
         tally.tombstones += decoded.tombstones
+        tally.filtered += decoded.filtered
+        tally.empty += decoded.empty
         for position, reason in decoded.rejected:
-            state.rejections.add(records, position, "unreadable", reason)
-        if not len(decoded.events):
+            self._reject(records, position, "unreadable", reason)
+        if not len(decoded.meetings):
             return
         arrival = _Arrival(records, decoded, self._clock.now())
         if state.progress.floor_ms is None:
-            self.origin.observe(records.partition.number, decoded.events.ts)
+            self.origin.observe(records.partition.number, decoded.meetings.ts)
             self._unjudged.append(arrival)
         else:
             self._admit(arrival, state.progress.floor_ms)
@@ -73,44 +95,52 @@ class Intake:
         state, progress = self._state, self._state.progress
         state.history = History.of(events)
         progress.history = state.history.digest
-        progress.floor_ms = int(events.ts.min()) - age_ms(state.predictor.window)
+        progress.floor_ms = int(events.ts.min()) - stray_age_ms(state.predictor.window)
         progress.tally.history = len(events)
         state.watermarks.observe(HISTORY, np.sort(events.ts)[-QUORUM:], self._clock.now())
         self._add(events)
 
     def _admit(self, arrival: _Arrival, floor: int) -> None:
-        state, events = self._state, arrival.decoded.events
-        if events.ts.min() < floor:
+        state, tally, meetings = self._state, self._state.progress.tally, arrival.decoded.meetings
+        if meetings.ts.min() < floor:
             self._reject_strays(arrival, floor)
-            events = events[events.ts >= floor]
-            if not len(events):
+            meetings = meetings[meetings.ts >= floor]
+            if not len(meetings):
                 return
         partition, closed_ms = arrival.records.partition.number, state.predictor.sealed_ms
         # A late event says nothing about how far its partition has come.
-        timely = events.ts
+        timely = meetings.ts
         if closed_ms is not None and timely.min() < closed_ms:
             state.watermarks.observe_late(closed_ms, arrival.at)
             timely = timely[timely >= closed_ms]
         if len(timely):
             state.watermarks.observe(partition, timely, arrival.at)
-            self.pacer.observe(partition, timely, arrival.at)
-        if state.history and (repeats := state.history.holds(events, closed_ms)).any():
-            state.progress.tally.in_history += int(repeats.sum())
-            events = events[~repeats]
-        self._add(events)
+            self.pacer.observe(partition, timely, meetings.event_count, arrival.at)
+        tally.fan_out += meetings.event_count - len(meetings)
+        for events in meetings.batches():
+            if state.history and (repeats := state.history.holds(events, closed_ms)).any():
+                tally.in_history += int(repeats.sum())
+                events = events[~repeats]
+            self._add(events)
 
     def _reject_strays(self, arrival: _Arrival, floor: int) -> None:
-        times = arrival.decoded.events.ts
-        began = format_ms(floor + age_ms(self._state.predictor.window))
+        times = arrival.decoded.meetings.ts
+        began = format_ms(floor + stray_age_ms(self._state.predictor.window))
         for row in np.flatnonzero(times < floor).tolist():
             reason = f"its time, {format_ms(int(times[row]))}, is long before the feed's, {began}"
-            position = int(arrival.decoded.positions[row])
-            self._state.rejections.add(arrival.records, position, "stray-time", reason)
+            self._reject(arrival.records, int(arrival.decoded.positions[row]), "stray-time", reason)
+
+    def _reject(self, records: Records, position: int, kind: RejectionKind, reason: str) -> None:
+        self._state.progress.tally.rejected += 1
+        self._state.rejections.add(records, position, kind, reason)
 
     def _add(self, events: EventBatch) -> None:
         with self._lookout.changing():
             added = self._state.predictor.add(events)
-        tally = self._state.progress.tally
+        progress, tally, loops = self._state.progress, self._state.progress.tally, added.ignored
+        if loops and "delete" in progress.control.applied:
+            loops = pc.equal(events.src, events.dst).true_count
         tally.accepted += added.accepted
         tally.late += added.late
-        tally.self_loops += added.ignored
+        tally.self_loops += loops
+        tally.deleted += added.ignored - loops

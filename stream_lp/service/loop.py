@@ -1,7 +1,8 @@
-"""The running service, one turn at a time: read, judge the time, close, publish, save.
+"""The running service, one turn at a time: read, obey, judge the time, close, publish, save.
 
-Between turns, every closed frame is published and every record read is in the state. The way from
-a frame's last record to its commit has no sleep, and no request to the broker but the sends.
+Between turns, every closed frame and correction is published and every record read is in the
+state. The way from a frame's last record to its commit has no sleep, and no request to the broker
+but the sends.
 """
 
 import logging
@@ -9,12 +10,15 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass
 
+from stream_lp.errors import RegistryOutageError
 from stream_lp.kafka.errors import OutageError
+from stream_lp.kafka.interface import Records
 from stream_lp.service.configuration import Configuration
+from stream_lp.service.controls import obey
 from stream_lp.service.goal import Goal
-from stream_lp.service.intake import Intake
+from stream_lp.service.intake import REGISTRY_RETRY_SECONDS, Intake
 from stream_lp.service.memory import MemoryGuard
-from stream_lp.service.metrics import BROKER_AWAY, Monitor
+from stream_lp.service.metrics import BROKER_AWAY, REGISTRY_AWAY, Monitor
 from stream_lp.service.opening import Opening
 from stream_lp.service.publisher import Publisher
 from stream_lp.service.report import Report
@@ -51,6 +55,8 @@ class Loop:
         now = self._clock.now()
         self.state.watermarks.listen_anew()
         self._online = True
+        #: When to ask the schema registry again, while it is away.
+        self._registry_at: float | None = None
         self._probe_at, self._stalled_at = now + PROBE_SECONDS, now + _STALL_SECONDS
         self._publish_by = now + CATCH_UP_SECONDS
         self._log_at = now
@@ -59,16 +65,18 @@ class Loop:
         self._paused: set[int] = set()
         self._goal = Goal(self.source, self.config) if self.config.service.until_caught_up else None
         self._report()
-        self.monitor.obstacle = None
 
     def turn(self, timeout: float) -> bool:
         """Wait up to `timeout` for input, and do what is due. Returns whether the run is over."""
         probed = self._clock.now() >= self._probe_at
         if probed:
             self._probe()
-        events, _ = self.source.poll(timeout)
-        for records in events:
-            self.intake.take(records)
+        events, controls = self.source.poll(timeout)
+        if controls:
+            with self.publisher.correcting():
+                for records in controls:
+                    self.publisher.correct_all(obey(records, self.state, self.monitor.lookout))
+        self._take(events)
         ending = bool(self._online and self._goal and self._goal.reached())
         if self._online and self._opening.makes_sense(ending):
             self._opening.judge(ending)
@@ -88,7 +96,7 @@ class Loop:
         if self._online and self._opening.has_events:
             with suppress(OutageError):
                 self.publisher.report_progress(now=True)
-        if waiting := self.state.predictor.waiting + self.intake.unjudged:
+        if waiting := self.state.predictor.waiting + self.intake.unjudged_events:
             log.info("%s event(s) are in no list yet: their frame is still open", f"{waiting:,}")
         self.save()
 
@@ -109,15 +117,31 @@ class Loop:
         except OutageError as error:
             if self._online:
                 log.warning("waiting for the broker: %s", error)
-            self._online, self.monitor.obstacle = False, BROKER_AWAY
+            self._online = False
         else:
             if not self._online:
                 log.info("the broker is back")
             if not self._online or self._clock.now() > self._stalled_at:
                 self.state.watermarks.listen_anew()
-            self._online, self.monitor.obstacle = True, None
+            self._online = True
         now = self._clock.now()
         self._probe_at, self._stalled_at = now + PROBE_SECONDS, now + _STALL_SECONDS
+
+    def _take(self, batches: list[Records]) -> None:
+        for taken, records in enumerate(batches):
+            try:
+                self.intake.take(records)
+            except RegistryOutageError as error:
+                # They stay unread, and so hold time back, while controls and snapshots go on.
+                for unread in batches[taken:]:
+                    self.source.put_back(unread)
+                if self._registry_at is None:
+                    log.warning("%s: %s", REGISTRY_AWAY, error)
+                self._registry_at = self._clock.now() + REGISTRY_RETRY_SECONDS
+                return
+        if batches and self._registry_at is not None:
+            log.info("the schema registry is back")
+            self._registry_at = None
 
     def _close_frames(self, ending: bool) -> None:
         state, window, now = self.state, self.state.predictor.window, self._clock.now()
@@ -133,14 +157,16 @@ class Loop:
         if ms is None or ms < window.end(window.index(open_from)):
             return
         overdue = now >= self._publish_by or state.predictor.waiting > self.memory.max_waiting
-        if backlog and not (ending or overdue):
+        if ((backlog and not overdue) or self.source.control.backlog) and not ending:
             return
 
-        with self.monitor.timed(self.monitor.closing), self.monitor.lookout.changing():
-            update = state.predictor.close(ms)
+        with self.monitor.timed(self.monitor.closing):
+            verdict = state.judge.before_close(ms)  # Between turns, all lists are as published.
+            with self.monitor.lookout.changing():
+                update = state.predictor.close(ms)
         self._stalled_at += self._clock.now() - now
         with self.monitor.timed(self.monitor.publishing):
-            record = self.publisher.publish(update)
+            record = self.publisher.publish(update, verdict)
         self.monitor.published(record)
         # However slow a publish is, most of the time goes to catching up.
         self._publish_by = now + max(CATCH_UP_SECONDS, 5 * (self._clock.now() - now))
@@ -155,7 +181,8 @@ class Loop:
         else:
             lately = self._clock.now() - self._idle
             self._paused = self.intake.pacer.too_fast(self.source.input.backlog, lately)
-        self.source.pause(self._paused)
+        resting = self._registry_at is not None and self._clock.now() < self._registry_at
+        self.source.pause(self.source.input.ends.keys() if resting else self._paused)
 
     def _report(self) -> None:
         state, source, predictor = self.state, self.source, self.state.predictor
@@ -180,3 +207,5 @@ class Loop:
             controls_rejected=control.unusable,
             control_lag=sum(source.control.lag.values()),
         )
+        registry = None if self._registry_at is None else REGISTRY_AWAY
+        self.monitor.obstacle = registry if self._online else BROKER_AWAY

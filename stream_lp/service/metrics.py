@@ -84,6 +84,9 @@ class Monitor(Collector):
         }
         self.closing = timer("frame_close_seconds", "Time to close frames and refresh lists.")
         self.publishing = timer("publish_seconds", "Time to send and commit a frame.")
+        self.lookups = timer(
+            "lookup_seconds", "Time to answer a look-up, waiting for a frame included."
+        )
         self.snapshot_pause = timer(
             "snapshot_pause_seconds", "Time that a snapshot holds the loop."
         )

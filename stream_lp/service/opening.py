@@ -1,5 +1,7 @@
 """A feed's first records, which are held until it is clear what to make of them."""
 
+import logging
+
 from stream_lp.errors import InputError
 from stream_lp.service.configuration import Configuration
 from stream_lp.service.intake import Intake
@@ -11,22 +13,25 @@ MAX_BAD_START = 10_000
 
 _MAX_UNJUDGED = 200_000
 
+log = logging.getLogger(__name__)
+
 
 class Opening:
     def __init__(self, state: State, source: Source, intake: Intake, config: Configuration) -> None:
         self._state, self._source, self._intake = state, source, intake
         self._clock, self._patience = config.clock, config.service.idle_seconds
         self._first_read_at: float | None = None
+        self._told_of_filter = False
 
     @property
     def has_events(self) -> bool:
         """Whether any record of the topic has ever been an event."""
         tally = self._state.progress.tally
-        return tally.read > tally.rejected + tally.tombstones
+        return tally.read > tally.rejected + tally.tombstones + tally.filtered + tally.empty
 
     @property
     def crowded(self) -> bool:
-        return self._intake.unjudged > _MAX_UNJUDGED
+        return self._intake.unjudged_events > _MAX_UNJUDGED
 
     @property
     def awaited(self) -> set[int]:
@@ -40,7 +45,17 @@ class Opening:
         Nothing may be published then. Raises if it stays so.
         """
         bad = self._state.rejections.pending
-        if not bad or self.has_events:
+        if self.has_events:
+            return True
+        # The wanted kind of record may just be rare, so that is no reason to stop.
+        if (
+            self._state.progress.tally.filtered
+            and not self._told_of_filter
+            and self._is_over(ending)
+        ):
+            self._told_of_filter = True
+            log.warning("no event yet: %s", self._intake.decoder.unmatched())
+        if not bad:
             return True
         if len(bad) < MAX_BAD_START and (not self._is_over(ending) or self._source.input.backlog):
             return False

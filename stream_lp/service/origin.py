@@ -10,7 +10,7 @@ from collections.abc import Collection
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_lp.events.duration import DAY_MS
+from stream_lp.events.strays import stray_age_ms
 from stream_lp.events.window import Window
 from stream_lp.service.clock import Clock
 from stream_lp.service.front import CLOCK_SKEW_MS, QUORUM
@@ -18,16 +18,11 @@ from stream_lp.service.front import CLOCK_SKEW_MS, QUORUM
 _HEAD = 2 * QUORUM
 
 
-def age_ms(window: Window) -> int:
-    """A longer gap than any that a real feed has near its beginning."""
-    return max(3653 * DAY_MS, 10 * window.length_ms)
-
-
 class Origin:
     """Judges by the first few events of each partition, since real early events come early."""
 
     def __init__(self, window: Window, clock: Clock) -> None:
-        self._age = age_ms(window)
+        self._age = stray_age_ms(window)
         self._clock = clock
         self._heads: dict[int, list[int]] = {}
 

@@ -9,14 +9,13 @@ from stream_lp.events.ids import MAX_ID_BYTES
 from stream_lp.kafka.interface import Cluster, Topic
 from stream_lp.service.rejections import LARGEST_REJECTION
 from stream_lp.service.settings import ServiceSettings
-from stream_lp.service.topics import OutputNames
+from stream_lp.service.topics import FOR_EVER, OutputNames
 from stream_lp.settings import ModelSettings
 
 RECORD_OVERHEAD = 200
 
 _USUAL_RECORD_BYTES = 1_000_000
 _MAX_RECORD_BYTES = 8_000_000
-_FOR_EVER = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 
 log = logging.getLogger(__name__)
 
@@ -51,9 +50,9 @@ def prepare_outputs(cluster: Cluster, model: ModelSettings, settings: ServiceSet
     compacted = {"cleanup.policy": "compact"} | room
     wanted: dict[str, tuple[int | None, dict[str, str]]] = {
         **{names.lists(scorer): (None, compacted) for scorer in model.scorers},
-        names.frames: (1, _FOR_EVER | room),
+        names.frames: (1, FOR_EVER | room),
         names.rejected: (1, {"cleanup.policy": "delete", "max.message.bytes": str(2**20)}),
-        names.control: (1, _FOR_EVER),
+        names.control: (1, FOR_EVER),
     }
     if settings.input in wanted:
         raise SettingsError(f"input is {settings.input!r}, which is also an output topic")
@@ -68,6 +67,12 @@ def prepare_outputs(cluster: Cluster, model: ModelSettings, settings: ServiceSet
         _require_fit(model.top_k, limits[name], name, "lower top_k or raise max.message.bytes")
     for name in (names.frames, names.rejected):
         _require_policy(name, configs[name], "delete", "its records have no keys")
+    if (policy := configs[names.control]["cleanup.policy"]) != "delete":
+        raise SettingsError(
+            f"topic {names.control!r} has cleanup.policy={policy}, but compaction would drop "
+            "controls that a rebuild needs; set cleanup.policy=delete and retention.ms=-1, and "
+            "send again any that it has dropped"
+        )
     if limits[names.rejected] < LARGEST_REJECTION:
         raise SettingsError(
             f"a rejected record can take {LARGEST_REJECTION} bytes, but the limit of "

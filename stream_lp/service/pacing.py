@@ -18,12 +18,12 @@ class Pacer:
         self._batches: dict[int, deque[tuple[float, int]]] = {}
         self._ahead: dict[int, int] = {}
 
-    def observe(self, partition: int, times: NDArray[np.int64], at: float) -> None:
+    def observe(self, partition: int, times: NDArray[np.int64], events: int, at: float) -> None:
         latest = sorted(times[-15:].tolist())
         time = self._times[partition] = latest[len(latest) // 2]  # a stray is never the median
         self._heard_at[partition] = at
-        self._batches.setdefault(partition, deque()).append((time, len(times)))
-        self._ahead[partition] = self._ahead.get(partition, 0) + len(times)
+        self._batches.setdefault(partition, deque()).append((time, events))
+        self._ahead[partition] = self._ahead.get(partition, 0) + events
 
     def too_fast(self, unread: Collection[int], since: float) -> set[int]:
         """The partitions to pause, for the sake of those that are unread or were lately heard."""

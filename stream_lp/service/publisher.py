@@ -10,14 +10,16 @@ from dataclasses import dataclass
 
 import msgspec
 
+from stream_lp.evaluation.judge import Verdict
 from stream_lp.kafka.errors import FencedError, OutageError
 from stream_lp.kafka.interface import TRANSACTION_TIMEOUT, Closeable, Cluster, Offsets, Topic
 from stream_lp.results import Update
 from stream_lp.service.configuration import Configuration
 from stream_lp.service.corrections import Chunk
-from stream_lp.service.formats import Cut, FrameRecord, Kinds, Positions, TopPair
+from stream_lp.service.formats import Cut, FrameRecord, Kinds, Positions, Quality, TopPair
 from stream_lp.service.metrics import Monitor
 from stream_lp.service.outputs import RECORD_OVERHEAD, Outputs
+from stream_lp.service.rejections import Rejections
 from stream_lp.service.source import named
 from stream_lp.service.state import Bookmark, State
 
@@ -61,19 +63,20 @@ class Publisher(Closeable):
         #: Whether all that the state takes for published has been committed.
         self.settled = True
 
-    def publish(self, update: Update) -> FrameRecord:
-        """Publish the frames that have just closed."""
+    def publish(self, update: Update, verdict: Verdict | None) -> FrameRecord:
+        """Publish the frames that have just closed, and how the lists before them fared."""
         outputs, self.settled = self._outputs, False
         # 1. The changed lists. After a crash from here until step 4, the frame has not happened,
         #    and recovery sends the last frame's lists for whatever keys it finds.
-        sent = {}
-        for scorer in outputs.lists:
-            chunks = ((lists.keys(), lists.values()) for lists in update.lists(scorer))
-            sent[scorer] = self._send_lists(scorer, chunks)
+        sent = {
+            scorer: self._send_lists(scorer, _chunks(update, scorer)) for scorer in outputs.lists
+        }
         # 2. All rejections before the cut, so that the record can vouch for them.
-        self._send_rejections()
+        self._send_rejections(self._state.rejections)
         # 3. The frame's record, which says where the lists end.
         record = self._describe(update, sent)
+        if verdict:
+            record.quality = {name: Quality(*counts) for name, counts in verdict.counts.items()}
         self._note_ends(self._writer.foresee)
         record.offsets = {t.name: self.written.get(t.name, {}) for t in outputs.lists.values()}
         record.recovery.rejected_offsets = self.written.get(outputs.rejected.name, {})
@@ -84,11 +87,24 @@ class Publisher(Closeable):
         self._state.bookmark = Bookmark(outputs.frames.id, self.written[outputs.frames.name][0] - 1)
         return record
 
-    def correct(self, scorer: str, chunks: Iterable[Chunk]) -> int:
-        """Send lists outside any frame, and return how many."""
-        sent = self._send_lists(scorer, chunks)
+    @contextmanager
+    def correcting(self) -> Iterator[None]:
+        """Commit what the block corrects, with the control records that it found unusable."""
+        self.settled = False
+        yield
+        self._send_rejections(self._state.control_rejections)
         self._commit()
+        self.settled = True
+
+    def correct(self, scorer: str, chunks: Iterable[Chunk]) -> int:
+        """Send lists outside any frame, within `correcting`, and return how many."""
+        sent = self._send_lists(scorer, chunks)
+        self._monitor.lists[scorer].inc(sent)
         return sent
+
+    def correct_all(self, update: Update) -> None:
+        for scorer in self._outputs.lists:
+            self.correct(scorer, _chunks(update, scorer))
 
     def report_progress(self, *, now: bool = False) -> None:
         """Between frames, publish any rejections, and the group's offsets if they are due."""
@@ -96,7 +112,7 @@ class Publisher(Closeable):
         due = now or self._since_offsets() >= (_OFFSETS_SECONDS if moved else _HEARTBEAT_SECONDS)
         if due or self._state.rejections.pending:
             self.settled = not self._state.rejections.pending
-            self._send_rejections()
+            self._send_rejections(self._state.rejections)
             self._commit(with_offsets=due)
             self.settled = True
 
@@ -119,9 +135,9 @@ class Publisher(Closeable):
             sent += len(keys)
         return sent
 
-    def _send_rejections(self) -> None:
-        if rejections := self._state.rejections.take():
-            self._append(self._outputs.rejected, list(map(_encode, rejections)))
+    def _send_rejections(self, rejections: Rejections) -> None:
+        if taken := rejections.take():
+            self._append(self._outputs.rejected, list(map(_encode, taken)))
 
     def _describe(self, update: Update, sent: dict[str, int]) -> FrameRecord:
         predictor, outputs = self._state.predictor, self._outputs
@@ -195,3 +211,7 @@ class Publisher(Closeable):
 
     def _since_offsets(self) -> float:
         return self._clock.now() - self._group_offsets_at
+
+
+def _chunks(update: Update, scorer: str) -> Iterator[Chunk]:
+    return ((lists.keys(), lists.values()) for lists in update.lists(scorer))

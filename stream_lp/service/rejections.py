@@ -5,7 +5,7 @@ says which have been published, and reading the input again repeats none.
 """
 
 from stream_lp.kafka.interface import Records
-from stream_lp.service.formats import Progress, Rejection, RejectionKind
+from stream_lp.service.formats import ControlProgress, Progress, Rejection, RejectionKind
 
 _MOST_KEPT = 65_536
 #: The bytes go in twice: as text, where JSON may spell one with six, and in base 64.
@@ -13,12 +13,13 @@ LARGEST_REJECTION = 8 * _MOST_KEPT
 
 
 class Rejections:
-    def __init__(self, progress: Progress) -> None:
+    """Those of one topic: the input, or the controls."""
+
+    def __init__(self, progress: Progress | ControlProgress) -> None:
         self.pending: list[Rejection] = []
         self._progress = progress
 
     def add(self, records: Records, position: int, kind: RejectionKind, reason: str) -> None:
-        self._progress.tally.rejected += 1
         partition, offset = records.partition.number, records.offsets[position]
         if offset < self._progress.rejected.get(kind, {}).get(partition, 0):
             return
@@ -49,7 +50,7 @@ class Rejections:
         if rejection.topic_id == self._progress.input.topic_id:
             self._published_below(rejection.kind, rejection.partition, rejection.offset + 1)
 
-    def adopt(self, recorded: Progress) -> None:
+    def adopt(self, recorded: Progress | ControlProgress) -> None:
         """Note all that a frame's record says was published."""
         if recorded.input.topic_id == self._progress.input.topic_id:
             for kind, offsets in recorded.rejected.items():

@@ -41,9 +41,7 @@ class Rereader(Closeable):
             records, offsets = queue[0], queue[0].offsets
             rows = slice(bisect_left(offsets, self._span.stop[number]), bisect_left(offsets, stop))
             if rows.start < rows.stop:
-                yield Records(
-                    records.partition, offsets[rows], records.values[rows], records.timestamps[rows]
-                )
+                yield records[rows]
             if rows.stop < len(records):
                 return
             queue.popleft()

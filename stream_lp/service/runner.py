@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
 from threading import Event
 
+from stream_lp.avro.settings import RegistrySettings
 from stream_lp.errors import StateError
 from stream_lp.events.settings import InputSettings
 from stream_lp.files.settings import FileSettings
@@ -27,6 +28,7 @@ from stream_lp.service.recovery import Recovery, StoppedError
 from stream_lp.service.settings import ServiceSettings
 from stream_lp.service.snapshots import Snapshots
 from stream_lp.service.source import Source, TopicReplacedError
+from stream_lp.service.warmup import warm_up
 from stream_lp.settings import ModelSettings
 from stream_lp.state.store import SnapshotStore
 
@@ -47,6 +49,7 @@ class Service:
         fields: InputSettings | None = None,
         file: FileSettings | None = None,
         *,
+        registry: RegistrySettings | None = None,
         clock: Clock | None = None,
         monitor: Monitor | None = None,
         stopping: Event | None = None,
@@ -55,7 +58,12 @@ class Service:
         self.monitor = monitor or Monitor(model.scorers, clock=clock)
         self._cluster = cluster
         self._config = Configuration(
-            model, settings, fields or InputSettings(), file or FileSettings(), clock
+            model,
+            settings,
+            fields or InputSettings(),
+            file or FileSettings(),
+            registry or RegistrySettings(),
+            clock,
         )
         self.monitor.show_settings(model, settings)
         self._memory = MemoryGuard(settings.memory_bytes)
@@ -89,17 +97,20 @@ class Service:
         cluster, config, monitor = self._cluster, self._config, self.monitor
         cluster.topic(config.service.input)  # A misspelt input leaves no output topics behind.
         outputs = prepare_outputs(cluster, config.model, config.service)
+        if not config.service.until_caught_up:
+            monitor.recovering("compiling the kernels", 0)
+            warm_up(config.model)
         with ExitStack() as stack:
             recovery = Recovery(cluster, outputs, config, monitor, self._memory, self._stopping)
             publisher, state = recovery.run(store, stack), recovery.state
             snapshots = stack.enter_context(Snapshots(store, state, config, monitor))
-            source = stack.enter_context(Source(cluster, state.progress, config.clock))
+            intake = recovery.intake
+            source = Source(cluster, state.progress, config.clock, intake.batch_size)
+            stack.enter_context(source)
             stack.enter_context(monitor.lookout.offering(state.predictor))
             monitor.recovered()
             log.info("reading %s from frame %d on", config.service.input, state.predictor.frame + 1)
-            yield Loop(
-                state, source, recovery.intake, publisher, snapshots, self._memory, config, monitor
-            )
+            yield Loop(state, source, intake, publisher, snapshots, self._memory, config, monitor)
 
     def _run_once(self, store: SnapshotStore) -> None:
         with self.recovered(store) as loop:

@@ -10,7 +10,6 @@ from stream_lp.settings import require, setting
 MAX_DEFAULT_LATENESS_MS = 300_000
 
 _TOPIC = re.compile(r"[A-Za-z0-9._-]{1,200}")
-_ADDRESS = re.compile(r"\[?(.*?)\]?:([0-9]{1,5})")
 _SIZE = re.compile(r"\s*([0-9]{1,9}(?:\.[0-9]+)?)\s*([kmgt])(i?)b?\s*", re.IGNORECASE)
 
 
@@ -48,11 +47,6 @@ class ServiceSettings:
     accept_lost_controls: bool = setting(
         False, help="Go on although control records are gone; send those again first."
     )
-    http: str = setting(
-        "127.0.0.1:8750",
-        help="Address of /metrics, /healthz and /readyz, or off.",
-        metavar="HOST:PORT",
-    )
 
     def __post_init__(self) -> None:
         for name in ("input", "output"):
@@ -60,8 +54,7 @@ class ServiceSettings:
             rule = "up to 200 letters, digits, dots, dashes and underscores"
             require(bool(_TOPIC.fullmatch(value)), name, value, rule)
         # Reading each value checks it.
-        _ = self.lateness_ms(0), self.idle_seconds, self.snapshot_seconds
-        _ = self.memory_bytes, self.http_address
+        _ = self.lateness_ms(0), self.idle_seconds, self.snapshot_seconds, self.memory_bytes
 
     def lateness_ms(self, window_ms: int) -> int:
         if self.lateness is None:
@@ -85,12 +78,3 @@ class ServiceSettings:
         assert size
         unit: int = (1024 if size[3] else 1000) ** ("kmgt".index(size[2].lower()) + 1)
         return int(float(size[1]) * unit)
-
-    @property
-    def http_address(self) -> tuple[str, int] | None:
-        if self.http.lower() == "off":
-            return None
-        address = _ADDRESS.fullmatch(self.http)
-        require(bool(address and int(address[2]) < 2**16), "http", self.http, "HOST:PORT or off")
-        assert address
-        return address[1] or "127.0.0.1", int(address[2])

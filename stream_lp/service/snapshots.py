@@ -18,7 +18,7 @@ from stream_lp.service.state import Arrays, State, Version
 from stream_lp.state.store import SnapshotStore
 
 #: A large state is saved less often, so that saving takes at most this share of the time.
-_DUTY = 0.05
+_DUTY, _PURGING_DUTY = 0.05, 0.25
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ class Snapshots(Closeable):
         self._thread = ThreadPoolExecutor(1, "snapshot")
         self._saving: Future[None] | None = None
         now = self._clock.now()
-        self._as_saved_at = self._rested_at = now
+        self._as_saved_at = self._purge_at = now
         self._due_at = now + self._interval * (state.version == state.saved)
         if state.saved and store.loaded:
             monitor.snapshot_bytes.set(store.loaded.st_size)
@@ -49,8 +49,9 @@ class Snapshots(Closeable):
 
     def save_if_due(self) -> None:
         now, idle = self._clock.now(), not self._saving or self._saving.done()
-        due = now >= self._due_at or self._must_purge(self._state.version)
-        if due and idle and now >= self._rested_at:
+        if idle and now >= (
+            self._purge_at if self._must_purge(self._state.version) else self._due_at
+        ):
             self.save_in_background()
 
     def save_in_background(self) -> None:
@@ -90,7 +91,9 @@ class Snapshots(Closeable):
         began = self._clock.now()
         size = self._store.save(copy.header, copy.arrays, purge=self._must_purge(copy.version))
         self._state.saved, self._as_saved_at = copy.version, copy.at
-        self._rested_at = began + (self._clock.now() - began) / _DUTY
+        took = self._clock.now() - began
+        self._due_at = max(self._due_at, began + took / _DUTY)
+        self._purge_at = began + took / _PURGING_DUTY
         self._monitor.snapshot_bytes.set(size)
         self._monitor.snapshot_time.set(self._clock.wall_ms() / 1000)
 
@@ -98,6 +101,6 @@ class Snapshots(Closeable):
         try:
             self._write(copy)
         except StateError as error:
-            self._rested_at = self._due_at
+            self._purge_at = self._due_at
             self._monitor.snapshot_failures.inc()
             log.error("%s", error)

@@ -4,6 +4,7 @@ One reader serves both, so a control ends a poll as promptly as an event does.
 """
 
 import math
+from collections import deque
 from collections.abc import Collection
 from contextlib import suppress
 
@@ -58,13 +59,15 @@ class Tail:
 class Source(Closeable):
     """Reads on from the ends of the spans, and keeps those up to date. Call `probe` first."""
 
-    def __init__(self, cluster: Cluster, progress: Progress, clock: Clock) -> None:
-        self._cluster, self._clock = cluster, clock
+    def __init__(self, cluster: Cluster, progress: Progress, clock: Clock, batch_size: int) -> None:
+        self._cluster, self._clock, self._batch_size = cluster, clock, batch_size
         self._tails = self.input, self.control = Tail(progress.input), Tail(progress.control.input)
         self._reader = cluster.reader(timestamps=True)
         for tail in self._tails:
             self._reader.seek(named(tail.span.topic, tail.span.stop))
         self._paused: Collection[int] = set()
+        #: Input that has been fetched but counts as unread.
+        self._queues: dict[int, deque[Records]] = {}
         self._probed_at = self._retention_at = clock.now()
         #: What retention had left of the input when last asked, and how long it keeps records.
         self.starts: Positions = {}
@@ -85,21 +88,29 @@ class Source(Closeable):
 
     def poll(self, timeout: float) -> tuple[list[Records], list[Records]]:
         """The next records of the input, and of the control topic."""
-        batches = self._reader.poll(timeout)
+        topic, queues, controls = self.input.span.topic, self._queues, []
+        self._reader.pause([Partition(topic, number) for number in {*self._paused, *queues}])
+        for records in self._reader.poll(0 if queues.keys() - self._paused else timeout):
+            if records.partition.topic == topic:
+                queues[records.partition.number] = deque(records.pieces(self._batch_size))
+            else:
+                controls.append(records)
+        events = [queue.popleft() for number, queue in queues.items() if number not in self._paused]
+        self._queues = {number: queue for number, queue in queues.items() if queue}
         positions = self._reader.positions()
         for tail in self._tails:
             tail.span.stop |= tail.own(positions)
-        control = self.control.span.topic
-        return (
-            [records for records in batches if records.partition.topic != control],
-            [records for records in batches if records.partition.topic == control],
-        )
+        self.input.span.stop |= {n: queue[0].offsets[0] for n, queue in self._queues.items()}
+        return events, controls
+
+    def put_back(self, records: Records) -> None:
+        """Count some input of the last poll as unread."""
+        self._queues.setdefault(records.partition.number, deque()).appendleft(records)
+        self.input.span.stop[records.partition.number] = records.offsets[0]
 
     def pause(self, partitions: Collection[int]) -> None:
         """Leave out exactly these partitions of the input."""
-        if partitions != self._paused:
-            self._reader.pause([Partition(self.input.span.topic, number) for number in partitions])
-            self._paused = partitions
+        self._paused = partitions
 
     @property
     def confirmation(self) -> Confirmation:

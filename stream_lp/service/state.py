@@ -1,6 +1,6 @@
 """All that the service must carry over a restart, and its form in a snapshot."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple, Self
 
 import msgspec
@@ -8,11 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_lp.errors import DamagedSnapshotError, SettingsError, StateError
+from stream_lp.evaluation.judge import Judge
 from stream_lp.events.window import Window
 from stream_lp.predictor import LinkPredictor
 from stream_lp.service.configuration import Configuration
 from stream_lp.service.formats import Positions, Progress
 from stream_lp.service.history import History
+from stream_lp.service.precedence import Precedence
 from stream_lp.service.rejections import Rejections
 from stream_lp.service.watermarks import Watermarks
 from stream_lp.settings import STATE_SETTINGS, ModelSettings
@@ -36,6 +38,7 @@ class _Header(msgspec.Struct):
     latest_times: dict[int, list[int]]
     late_into: int | None
     history_span: tuple[int, int] | None
+    control_times: dict[int, int] = {}
 
 
 class Version(NamedTuple):
@@ -52,10 +55,13 @@ class Version(NamedTuple):
 @dataclass
 class State:
     predictor: LinkPredictor
+    judge: Judge
     progress: Progress
     watermarks: Watermarks
     rejections: Rejections
-    bookmark: Bookmark
+    control_rejections: Rejections
+    bookmark: Bookmark = field(default_factory=Bookmark)
+    precedence: Precedence = field(default_factory=Precedence)
     history: History | None = None
     #: What the newest snapshot holds, if there is one.
     saved: Version | None = None
@@ -68,7 +74,14 @@ class State:
         window, service = predictor.window, config.service
         lateness = service.lateness_ms(window.length_ms)
         watermarks = Watermarks(window, lateness, service.idle_seconds, config.clock)
-        return cls(predictor, progress, watermarks, Rejections(progress), Bookmark())
+        return cls(
+            predictor,
+            Judge(predictor),
+            progress,
+            watermarks,
+            Rejections(progress),
+            Rejections(progress.control),
+        )
 
     @property
     def open_from(self) -> int | None:
@@ -91,9 +104,14 @@ class State:
             control.applied.get("delete", 0),
         )
 
+    def adopt_rejections(self, recorded: Progress) -> None:
+        """Note all that a frame's record says was published."""
+        self.rejections.adopt(recorded)
+        self.control_rejections.adopt(recorded.control)
+
     def capture(self) -> tuple[dict[str, Any], Arrays]:
         """A snapshot's header and arrays, which nothing that happens later will change."""
-        history, arrays = self.history, self.predictor.state()
+        history, arrays = self.history, self.predictor.state() | self.precedence.save()
         header = _Header(
             settings=asdict(self.predictor.settings),
             progress=self.progress,
@@ -101,6 +119,7 @@ class State:
             latest_times={p: times for p, times in self.watermarks.front.latest.items() if times},
             late_into=self.watermarks.late_into,
             history_span=(history.first_ms, history.last_ms) if history else None,
+            control_times=self.precedence.reached,
         )
         if history:
             arrays[_FINGERPRINTS] = history.fingerprints
@@ -117,6 +136,7 @@ class State:
         fingerprints = arrays.pop(_FINGERPRINTS, None)
         state = cls.new(config, header.progress, LinkPredictor.from_state(config.model, arrays))
         state.bookmark, state.saved = header.bookmark, state.version._replace(settings=model)
+        state.precedence.restore(header.control_times, arrays)
         state.watermarks.late_into = header.late_into
         for partition, times in header.latest_times.items():
             state.watermarks.front.observe(partition, np.array(times, np.int64), config.clock.now())

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+#: The settings of the topics that a rebuild reads from their start.
+FOR_EVER = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+
 
 @dataclass(frozen=True)
 class OutputNames:

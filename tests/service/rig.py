@@ -5,21 +5,26 @@
 
 import json
 import re
+import shutil
 import time
 from contextlib import ExitStack
 from dataclasses import fields
 from itertools import count
+from typing import get_args
 
 import pytest
 
 from stream_lp import LinkPredictor
+from stream_lp.avro.settings import RegistrySettings
+from stream_lp.controls import Control
 from stream_lp.events.settings import InputSettings
 from stream_lp.kafka.interface import Partition
 from stream_lp.service.clock import Clock
 from stream_lp.service.loop import PROBE_SECONDS
 from stream_lp.service.runner import Service
 from stream_lp.service.settings import ServiceSettings
-from stream_lp.settings import ModelSettings
+from stream_lp.service.topics import FOR_EVER
+from stream_lp.settings import ModelSettings, ScorerName
 from stream_lp.state.store import SnapshotStore
 from tests.broker import CLUSTERS
 
@@ -31,6 +36,7 @@ YEAR = 365 * DAY
 IDLE = 6.5
 
 SCORERS = ("event", "lcf")
+EVERY_SCORER = get_args(ScorerName)
 
 
 def variants(name, *, real, memory=()):
@@ -38,6 +44,11 @@ def variants(name, *, real, memory=()):
     rows = [(cluster, value) for value in real for cluster in CLUSTERS]
     rows += [("memory", value) for value in memory]
     return pytest.mark.parametrize(("cluster", name), rows, indirect=["cluster"])
+
+
+def also_with(client):
+    """Run a test in memory, and on the real broker with just one client."""
+    return pytest.mark.parametrize("cluster", ["memory", client], indirect=True)
 
 
 class CrashError(Exception):
@@ -72,6 +83,16 @@ def encode(events):
     return [json.dumps({"src": src, "dst": dst, "ts": ts}).encode() for src, dst, ts in events]
 
 
+def parse_controls(text):
+    """`block a c, delete b` as the engine takes it."""
+    return [Control(*one.split()) for one in text.split(",")]
+
+
+def encode_controls(controls):
+    named = (control._asdict().items() for control in controls)
+    return [json.dumps({key: value for key, value in one if value}).encode() for one in named]
+
+
 def members(predictor):
     return {
         (scorer, record["node"]): [one["node"] for one in record["predictions"]]
@@ -82,11 +103,13 @@ def members(predictor):
 
 
 def engine_lists(*steps, base=0, **model):
-    """What the engine alone gives. Each step is events to ingest, or a second to advance to."""
+    """What the engine alone gives. A step is events, a control, or a second to advance to."""
     predictor = LinkPredictor(**{"window": "10s"} | model)
     for step in steps:
         if isinstance(step, int | float):
             predictor.advance(base + step)
+        elif isinstance(step, Control):
+            predictor.control([step])
         elif events := parse(step, base):
             predictor.ingest(*map(list, zip(*events, strict=True)))
     return members(predictor)
@@ -95,8 +118,8 @@ def engine_lists(*steps, base=0, **model):
 class Subscriber:
     """Reads the output topics from their start."""
 
-    def __init__(self, cluster, output):
-        self.cluster, self.output = cluster, output
+    def __init__(self, cluster, output, scorers=SCORERS):
+        self.cluster, self.output, self.scorers = cluster, output, scorers
 
     def records(self, suffix, committed=True):
         """A topic's records, as (partition, offset, key, parsed value)."""
@@ -118,10 +141,10 @@ class Subscriber:
     def rejected(self):
         return [value for *_, value in self.records("rejected")]
 
-    def lists(self, committed=True, scorers=SCORERS, at=None):
+    def lists(self, committed=True, scorers=None, at=None):
         """The members of every list that is held at the end, or `at` a frame record's offsets."""
         held = {}
-        for scorer in scorers:
+        for scorer in scorers or self.scorers:
             ends = at and at["offsets"][f"{self.output}.{scorer}"]
             for partition, offset, key, value in self.records(scorer, committed):
                 if not at or offset < ends.get(str(partition), 0):
@@ -140,8 +163,9 @@ class Subscriber:
 
 class Rig(Subscriber):
     def __init__(self, cluster, name, folder, partitions=1, **settings):
-        super().__init__(cluster, f"{name}.out")
+        super().__init__(cluster, f"{name}.out", settings.get("scorers", SCORERS))
         self.input = cluster.create_topic(name, partitions).name
+        self.controls = f"{self.output}.control"
         self.clock = FakeClock()
         self.settings = {"window": "10s", "state_dir": folder} | settings
         self.loop = self.service = None
@@ -154,10 +178,17 @@ class Rig(Subscriber):
     def send(self, events, partition=0, base=0):
         self.send_raw(encode(parse(events, base)), partition)
 
-    def send_raw(self, values, partition=0):
+    def send_raw(self, values, partition=0, topic=None, **options):
         self._writer = self._writer or self.cluster.writer()
-        self._writer.send(self.input, values, partition=partition)
+        self._writer.send(topic or self.input, values, partition=partition, **options)
         self._writer.flush()
+
+    def control(self, controls, partition=0, **options):
+        """Send controls, as text or as records, and make their topic if the service has not."""
+        if isinstance(controls, str):
+            controls = encode_controls(parse_controls(controls))
+        self.cluster.create_topic(self.controls, 1, FOR_EVER)
+        self.send_raw(controls, partition, self.controls, **options)
 
     def drop_writer(self):
         if self._writer:
@@ -167,12 +198,12 @@ class Rig(Subscriber):
     def make(self, **changes):
         """A service with the rig's settings, and these."""
         given = {"input": self.input, "output": self.output} | self.settings | changes
-        groups = [
+        *groups, registry = [
             group(**{f.name: given.pop(f.name) for f in fields(group) if f.name in given})
-            for group in (ModelSettings, ServiceSettings, InputSettings)
+            for group in (ModelSettings, ServiceSettings, InputSettings, RegistrySettings)
         ]
         assert not given
-        self.service = Service(self.cluster, *groups, clock=self.clock)
+        self.service = Service(self.cluster, *groups, registry=registry, clock=self.clock)
         return self.service
 
     def start(self, **changes):
@@ -185,9 +216,11 @@ class Rig(Subscriber):
     def read_all(self):
         """Let the service read all that was sent, in no time by its clock."""
         self.loop.turn(0)
-        ends = self.cluster.end_offsets(self.cluster.topic(self.input).partitions)
-        positions, give_up = self.loop.state.progress.input, time.monotonic() + 30
-        while any(positions.stop.get(p.number, end) < end for p, end in ends.items()):
+        progress, give_up = self.loop.state.progress, time.monotonic() + 30
+        spans = {span.topic: span for span in (progress.input, progress.control.input)}
+        topics = self.cluster.describe(spans).values()
+        ends = self.cluster.end_offsets([p for topic in topics for p in topic.partitions])
+        while any(spans[p.topic].stop.get(p.number, end) < end for p, end in ends.items()):
             assert time.monotonic() < give_up
             self.loop.turn(0.01)
 
@@ -195,6 +228,7 @@ class Rig(Subscriber):
         """Let time pass, with the service reading all there is."""
         self.read_all()
         for _ in range(round(seconds / PROBE_SECONDS)):
+            self.loop.snapshots.wait()  # Or a snapshot would seem to take all this time.
             self.clock.seconds += PROBE_SECONDS
             self.read_all()
 
@@ -234,6 +268,10 @@ class Rig(Subscriber):
     def close(self):
         self.crash()
         self.drop_writer()
+
+    def lose_state(self):
+        self.crash()
+        shutil.rmtree(self.settings["state_dir"])
 
     def metric(self, name, **labels):
         labels = {key: str(value) for key, value in labels.items()}

@@ -1,6 +1,9 @@
 """Real data through the real commands, a real broker and an ordinary consumer."""
 
 import json
+import os
+import pty
+import re
 import signal
 import subprocess
 import sys
@@ -19,8 +22,9 @@ from stream_lp.files.reader import read_events
 from stream_lp.kafka import connect
 from stream_lp.kafka.settings import KafkaSettings
 from tests.broker.process import free_ports
+from tests.cli.invoking import invoke
 from tests.datasets import dataset
-from tests.kafka.waiting import eventually
+from tests.kafka.waiting import eventually, values_in
 from tests.service.rig import SCORERS, encode, members, parse
 
 STREAM_LP = [sys.executable, "-m", "stream_lp"]
@@ -161,3 +165,39 @@ def test_a_killed_service_goes_on_and_a_rival_for_its_port_or_folder_is_told_so(
     subprocess.run(site.command("10s", "--until-caught-up"), check=True)
     numbers = [record["frame"] for _, record in site.consume("frames")]
     assert numbers in ([1], [1, 2])
+
+
+def test_the_control_command(broker, kafka_client, topic_name):
+    kafka = ["--bootstrap-servers", broker.address, "--kafka-client", kafka_client]
+
+    def control(*words):
+        return invoke("control", "--output", topic_name, *kafka, *words)
+
+    for words, status, said in [
+        (["block", "a", "c"], 1, "nothing was sent; give the service's --output, or add --create"),
+        (["block", "a", "c", "--create"], 0, f"Sent block to {topic_name}.control, at offset 0"),
+        (["dismiss", "a"], 2, "dismiss needs an `other`"),
+        (["delete", "a", "c", "--yes"], 2, "delete takes no `other`"),
+        (["delete", "b"], 2, "cannot be undone.*for ever. To go ahead, add --yes"),
+        (["delete", "--yes", "--", "-Zoë"], 0, "Sent delete"),
+    ]:
+        result = control(*words)
+        assert (result.exit_code, bool(re.search(said, result.stderr))) == (status, True), words
+    with connect(KafkaSettings(bootstrap_servers=broker.address)) as cluster:
+        (only,) = cluster.topic(f"{topic_name}.control").partitions
+        assert cluster.topic_config(only.topic)["retention.ms"] == "-1"
+        assert list(map(json.loads, values_in(cluster, only))) == [
+            {"action": "block", "node": "a", "other": "c"},
+            {"action": "delete", "node": "-Zoë"},
+        ]
+
+
+def test_at_a_terminal_a_deletion_is_asked_about_first(broker):
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, b"\n")
+    command = [*STREAM_LP, "control", "delete", "b", "--bootstrap-servers", broker.address]
+    result = subprocess.run(command, stdin=terminal, capture_output=True, text=True)
+    os.close(keyboard)
+    os.close(terminal)
+    assert result.returncode == 1
+    assert re.search(r"Deleting 'b' cannot be undone.*\[y/N\].*Aborted", result.stderr, re.DOTALL)

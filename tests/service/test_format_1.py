@@ -58,3 +58,23 @@ def test_its_frame_records_lead_to_the_same_later_lists(rig, tmp_path, start):
     rig.start(history=SAVED / "history.csv")
     assert published(rig) == expected("lists-at-end.jsonl")
     assert (rig.metric("records_late_total"), rig.rejected()) == (2, [])
+
+
+def test_an_upgrade_keeps_the_digest_of_the_settings_and_so_sends_no_list_again(rig):
+    (recorded,) = {json.loads(line)["recovery"]["settings"] for line in lines("frames.jsonl")}
+    assert rig.start().loop.config.digest == recorded
+
+
+@pytest.mark.parametrize("start", ["snapshot", "history"])
+def test_controls_that_were_sent_before_the_upgrade_are_honoured(rig, tmp_path, start):
+    if start == "snapshot":
+        shutil.copy(SAVED / "snapshot.zip", tmp_path)
+    rig.cluster.create_topic(f"{rig.output}.frames")
+    rig.send_raw(lines("frames.jsonl"), topic=f"{rig.output}.frames")
+    (_, node), *_ = expected("lists-at-end.jsonl")
+    rig.control(f"delete {node}")
+    rig.start(history=SAVED / "history.csv")
+    sent = [value for scorer in SCORERS for *_, value in rig.records(scorer)]
+    named = {one["node"] for value in sent for one in (value, *value["predictions"])}
+    assert len(named) > 3
+    assert node not in named

@@ -10,18 +10,19 @@ import pytest
 
 from stream_lp.errors import SettingsError
 from stream_lp.service import memory
-from stream_lp.service.http import serving
 from stream_lp.service.memory import MemoryGuard, MemoryLimitError
 from stream_lp.service.metrics import Monitor
 from stream_lp.service.settings import ServiceSettings
+from stream_lp.web.server import serving
+from stream_lp.web.settings import WebSettings
 from tests.service.rig import FakeClock, engine_lists, steady
 
 MANUAL = Path(__file__).parents[2] / "docs" / "service.md"
 
 
-def get(port, path):
+def get(url, path):
     try:
-        with urllib.request.urlopen(f"http://127.0.0.1:{port}{path}") as answer:
+        with urllib.request.urlopen(url + path) as answer:
             return answer.status, answer.read().decode()
     except urllib.error.HTTPError as error:
         with error:
@@ -43,17 +44,17 @@ def test_a_long_restore_is_alive_at_once_and_shows_its_progress(make_rig, monkey
 
     def report_and_ask(*step):
         report(*step)
-        status, text = get(port, "/readyz")
-        assert (get(port, "/healthz")[0], status) == (200, 503)
+        status, text = get(url, "/readyz")
+        assert (get(url, "/healthz")[0], status) == (200, 503)
         answers[rig.metric("restore_progress_ratio")] = text
 
     monkeypatch.setattr(rig, "make", lambda: service)
     monkeypatch.setattr(service.monitor, "recovering", report_and_ask)
-    with serving("127.0.0.1", 0, service.monitor) as port:
+    with serving(WebSettings(http=":0"), service.monitor) as url:
         rig.start()
-        assert get(port, "/readyz") == (200, "ready\n")
-        assert "stream_lp_frame 9.0" in get(port, "/metrics")[1]
-        assert get(port, "/other")[0] == 404
+        assert get(url, "/readyz") == (200, "ready\n")
+        assert "stream_lp_frame 9.0" in get(url, "/metrics")[1]
+        assert get(url, "/other")[0] == 404
     for share in (0.25, 0.5, 0.75):
         assert answers[share] == f"reading the input again: {share:.0%}\n"
 
@@ -87,15 +88,6 @@ def test_a_broker_that_does_not_answer_makes_it_unready(memory_rig):
         rig.clock.seconds += 6
         assert rig.metric("ready") == 0
     assert rig.metric("ready") == 1
-
-
-def test_a_port_that_is_taken_names_the_way_out():
-    with (
-        serving("127.0.0.1", 0, Monitor([])) as port,
-        pytest.raises(SettingsError, match=f"127.0.0.1:{port}: it is in use.*--http off"),
-        serving("127.0.0.1", port, Monitor([])),
-    ):
-        pass
 
 
 def test_the_number_of_series_does_not_grow_with_the_graph(memory_rig):
@@ -183,10 +175,6 @@ def test_the_default_limit_is_the_control_groups(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("given", "name", "value"),
     [
-        ({}, "http_address", ("127.0.0.1", 8750)),
-        ({"http": ":9000"}, "http_address", ("127.0.0.1", 9000)),
-        ({"http": "[::1]:9000"}, "http_address", ("::1", 9000)),
-        ({"http": "OFF"}, "http_address", None),
         ({"memory_limit": "1.5 GB"}, "memory_bytes", 1_500_000_000),
         ({"memory_limit": "512Mi"}, "memory_bytes", 512 << 20),
     ],
@@ -197,7 +185,7 @@ def test_settings_are_read_as_users_write_them(given, name, value):
 
 @pytest.mark.parametrize(
     "given",
-    [{"http": "8750"}, {"memory_limit": "4"}, {"lateness": "soon"}, {"output": "a b"}],
+    [{"memory_limit": "4"}, {"lateness": "soon"}, {"output": "a b"}],
     ids=str,
 )
 def test_a_bad_setting_is_refused_with_its_value(given):

@@ -21,6 +21,7 @@ from tests.kafka.waiting import eventually
 from tests.service.rig import (
     DAY,
     IDLE,
+    SCORERS,
     CrashError,
     Rig,
     encode,
@@ -366,7 +367,7 @@ def test_a_restart_with_other_list_settings_brings_the_topics_into_line(memory_r
     rig.send(steady(0, 25))
     rig.catch_up()
     rig.catch_up(top_k=2, scorers=("event", "lcf"))
-    assert rig.lists() == engine_lists(steady(0, 25), 20, top_k=2)
+    assert rig.lists(scorers=SCORERS) == engine_lists(steady(0, 25), 20, top_k=2)
     rig.catch_up()
     assert rig.lists(scorers=["event"]) == engine_lists(steady(0, 25), 20, scorers=["event"])
 

@@ -1,0 +1,44 @@
+"""Runs the engine on a toy feed, so that no frame or look-up waits for a kernel to compile."""
+
+from functools import cache
+
+import numpy as np
+
+from stream_lp.controls import Control
+from stream_lp.evaluation.judge import Judge
+from stream_lp.predictor import LinkPredictor
+from stream_lp.settings import ModelSettings
+
+#: Events in each frame. After a small one that expires another small one, lists are patched.
+_FRAMES = (300, 300, 2, 300, 2, 2, 2)
+
+
+def warm_up(model: ModelSettings) -> None:
+    """Load every kernel that a service with these settings calls, or compile it if need be."""
+    _exercise(
+        ModelSettings(window="1s", horizon=3, scorers=model.scorers, two_sided=model.two_sided)
+    )
+
+
+@cache
+def _exercise(model: ModelSettings) -> None:
+    predictor, generator = LinkPredictor.from_settings(model), np.random.default_rng(0)
+    judge = Judge(predictor)
+    for frame, count in enumerate(_FRAMES):
+        # New nodes and expired pairs make the tables grow and shrink.
+        src, dst = generator.integers(100 * frame, 100 * frame + 400, (2, count))
+        predictor.ingest(2 * src, 2 * dst + 1, frame + generator.random(count))
+        judge.before_close(1000 * (frame + 1))
+        predictor.flush()
+        if frame == 1:
+            _look(predictor, 2 * int(src[0]), 2 * int(dst[0]) + 1)
+    LinkPredictor.from_state(model, predictor.state())
+
+
+def _look(predictor: LinkPredictor, node: int, other: int) -> None:
+    for scorer in predictor.settings.scorers:
+        list(predictor.lists(scorer))
+        predictor.top_pairs(scorer)
+        predictor.explain(node, other, scorer)
+    predictor.search("1")
+    predictor.control([Control("block", node, other), Control("delete", other)])
