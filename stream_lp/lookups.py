@@ -1,9 +1,10 @@
 """The reading half of a predictor: lists, scores and neighbours as of the last closed frame.
 
-Nothing here changes anything, so several threads may read at once while none writes.
+Nothing here changes the model, so several threads may read at once while none writes.
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import chain, pairwise, zip_longest
 from typing import Literal
 
 import numpy as np
@@ -22,8 +23,8 @@ from stream_lp.model import Model
 from stream_lp.results import Explanation, Neighbour, Pair, Part, Prediction, Table, check_scorer
 from stream_lp.scoring.formulas import FORMULAS
 from stream_lp.scoring.hidden import keys_of
-from stream_lp.scoring.listing import Listing, best_pairs
-from stream_lp.scoring.reasons import Reasons
+from stream_lp.scoring.listing import Listing, best_pairs, contenders
+from stream_lp.scoring.reasons import Reasons, wedges_of
 from stream_lp.settings import ModelSettings
 
 # Lists are fetched this many at a time, since a cluster has to send them.
@@ -43,6 +44,7 @@ class Lookups:
         self.ranks: Hashes = self._ids.ranks[:0]
         # A frame's index plus this is its number. It is fixed when the first frame is sealed.
         self._numbering = 0
+        self._top_pairs: dict[str, tuple[int, Integers, list[Pair]]] = {}
 
     # The graph
 
@@ -78,11 +80,44 @@ class Lookups:
         if not len(found := self._find(node)):
             return []
         links = self.model.links(found)
-        rows = links.in_graph(0)
-        rows = rows[~self._hidden.blocked_with(found[0], links.neighbour[rows])]
-        rows = rows[self._greatest(links.time[rows], links.neighbour[rows], limit)]
+        rows = self._latest(found[0], links, limit)
         columns = links.time[rows].astype(np.int64).tolist(), links.frame[rows].tolist()
         return list(map(Neighbour, self._names(links.neighbour[rows]), *columns))
+
+    def paths(
+        self, node: str | int, others: Sequence[str], scorer: str, limit: int
+    ) -> dict[str, list[str]]:
+        """Up to `limit` of a node's neighbours, each with those of some `others` that it leads to.
+
+        Every one of the others gets its weightiest common neighbour before any gets a second, and
+        the latest neighbours fill up. Blocked links are left out.
+        """
+        if not len(found := self._find(node)):
+            return {}
+        ends = np.append(found, self.numbers(arrow.from_strings(list(others))))
+        links = self.links(ends)
+        near, far = wedges_of(links, len(self.ranks))
+        values = links.total if scorer == "event" else links.time
+        middles, weights = links.neighbour[far], abs(values[near] + values[far])
+        unblocked = ~self._hidden.blocked_with(ends[0], middles)
+
+        commons, weightiest = [], []
+        for end, cut in zip(ends[1:], pairwise(far.searchsorted(links.offsets[1:])), strict=True):
+            rows = slice(*cut)
+            kept = unblocked[rows] & ~self._hidden.blocked_with(end, middles[rows])
+            commons.append(common := middles[rows][kept])
+            weightiest.append(common[self._greatest(weights[rows][kept], common, limit)].tolist())
+        turns = (one for turn in zip_longest(*weightiest) for one in turn if one is not None)
+        latest = links.neighbour[self._latest(ends[0], links, limit)].tolist()
+        shown = list(dict.fromkeys(chain(turns, latest)))[:limit]
+
+        is_shown = np.zeros(len(self.ranks), np.bool_)
+        is_shown[shown] = True
+        leads_to: dict[int, list[str]] = {middle: [] for middle in shown}
+        for other, common in zip(others, commons, strict=True):
+            for middle in common[is_shown.take(common)].tolist():
+                leads_to[middle].append(other)
+        return dict(zip(self._names(np.array(shown, np.uint32)), leads_to.values(), strict=True))
 
     def search(self, prefix: str, limit: int = 10) -> list[str]:
         """Some nodes of the graph whose ids begin with `prefix`; that id itself comes first."""
@@ -112,6 +147,15 @@ class Lookups:
 
     def top_pairs(self, scorer: str) -> list[Pair]:
         """The `top_k` pairs of the whole graph, best first."""
+        # Finding them takes a pass over all lists. Those change only with the frame or a control,
+        # and a control that changes any replaces the hidden keys.
+        frame, hidden, pairs = self._top_pairs.get(scorer, (None, None, []))
+        if frame != self.frame or hidden is not self._hidden.keys:
+            pairs = self._find_top_pairs(scorer)
+            self._top_pairs[scorer] = self.frame, self._hidden.keys, pairs
+        return list(pairs)
+
+    def _find_top_pairs(self, scorer: str) -> list[Pair]:
         listing = self._listing(scorer, self.model.leaders(self._checked(scorer)))
         nodes, entries = best_pairs(listing, self.ranks, self.settings.top_k)
         names = self._names(np.concatenate([nodes, entries["node"]]))
@@ -231,11 +275,16 @@ class Lookups:
         names: list[str] = self.ids(nodes).to_pylist()
         return names
 
+    def _latest(self, node: int, links: Links, limit: int | None) -> Integers:
+        """The rows of the latest pairs, but for blocked ones, of the first node of some links."""
+        rows = links.in_graph(0)
+        rows = rows[~self._hidden.blocked_with(node, links.neighbour[rows])]
+        return rows[self._greatest(links.time[rows], links.neighbour[rows], limit)]
+
     def _greatest(self, values: np.ndarray, nodes: Nodes, limit: int | None) -> Integers:
         """The places of the greatest values, in order, with ties broken as in lists."""
-        places = np.arange(len(values))
-        if limit and limit < len(values):
-            places = np.flatnonzero(values >= np.partition(values, -limit)[-limit])
+        count = len(values) if limit is None else max(limit, 1)
+        places = contenders(values, count, lambda tied: self.ranks[nodes[tied]])
         return places[np.lexsort((self.ranks[nodes[places]], -values[places]))][:limit]
 
     def _encode(self, scorer: str, nodes: Nodes, include_empty: bool = True) -> Iterator[Lists]:

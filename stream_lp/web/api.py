@@ -1,6 +1,5 @@
 """The look-ups. Each function is served at /api/ and its name, and described by its docstring."""
 
-from itertools import chain, zip_longest
 from typing import TYPE_CHECKING
 
 from msgspec import convert
@@ -13,8 +12,7 @@ from stream_lp.web.openapi import Endpoint
 if TYPE_CHECKING:  # Health is served before the engine is imported.
     from stream_lp.predictor import LinkPredictor
 
-#: A neighbourhood holds this many suggestions, and looks at this many common neighbours of each.
-DRAWN, WEDGES = 10, 20
+_DRAWN_SUGGESTIONS = 10
 
 
 def status(monitor: Monitor, query: queries.Query) -> answers.Status:
@@ -89,22 +87,14 @@ def neighbourhood(
 ) -> answers.Neighbourhood:
     """A node's first ten suggestions, and up to `limit` neighbours, with the links between them."""
     node, scorer = query.node, query.scorer
-    best = predictor.top(node, scorer)[:DRAWN]
-    weigh = "event" if scorer == "event" else "lcf"
-    common = [
-        [part.name for part in why.parts if part.name]
-        for why in (predictor.explain(node, one.node, weigh, WEDGES) for one in best)
-    ]
-    # Every suggestion gets its strongest neighbour before any gets a second.
-    leading = filter(None, chain.from_iterable(zip_longest(*common)))
-    latest = (one.node for one in predictor.neighbours(node, query.limit))
-    shown = list(dict.fromkeys(chain(leading, latest)))[: query.limit]
+    best = predictor.top(node, scorer)[:_DRAWN_SUGGESTIONS]
+    paths = predictor.paths(node, [one.node for one in best], scorer, query.limit)
     suggestions = [
-        answers.Suggestion(*one, [name for name in names if name in shown])
-        for one, names in zip(best, common, strict=True)
+        answers.Suggestion(*one, [middle for middle, ends in paths.items() if one.node in ends])
+        for one in best
     ]
     degree = predictor.degree(node)
-    return answers.Neighbourhood(*_frame(predictor), node, scorer, degree, shown, suggestions)
+    return answers.Neighbourhood(*_frame(predictor), node, scorer, degree, [*paths], suggestions)
 
 
 def _frame(predictor: "LinkPredictor") -> tuple[int, str | None]:

@@ -36,7 +36,13 @@ def test_explanations_neighbours_and_tables_equal_the_oracle(beta, frames):
             listed = table.candidates[place, : table.sizes[place]]
             assert predictor.ids(listed).to_pylist() == [p.node for p in top]
             assert table.scores[place, : len(top)] == pytest.approx([p.score for p in top])
-            for other in set(nodes) - {node}:
+            others = [other for other in nodes if other != node]
+            paths = {z: [other for other in others if z in oracle.neighbours[other]] for z in times}
+            assert predictor.paths(node, others, scorer, len(times) + 1) == paths
+            some = predictor.paths(node, others, scorer, 2)
+            assert len(some) == min(len(times), 2)
+            assert all(ends == paths[middle] for middle, ends in some.items())
+            for other in others:
                 common = oracle.neighbours[node] & oracle.neighbours[other]
                 expected = pytest.approx(getattr(oracle, scorer)(node, other), **TOLERANCE)
                 whole, brief = (predictor.explain(node, other, scorer, n) for n in (None, 1))
@@ -55,6 +61,19 @@ def test_a_block_keeps_a_node_out_of_the_other_ones_explanations():
     predictor.control([Control("block", "b", "a")])
     assert predictor.explain("a", "c", "lcf").parts == [("neighbour", "d", 4), ("others", None, 2)]
     assert [neighbour.node for neighbour in predictor.neighbours("a")] == ["d"]
+    assert predictor.paths("a", ["c"], "lcf", 9) == {"d": ["c"]}
+    assert predictor.paths("c", ["a"], "lcf", 9) == {"d": ["a"], "b": []}
+
+
+def test_the_best_pairs_follow_controls_within_a_frame():
+    predictor = predictor_for()
+    ingest(predictor, [("a", "b", 0), ("b", "c", 0), ("b", "d", 0)])
+    predictor.flush()
+    counts = [len(predictor.top_pairs("lcf"))]
+    for control in ("block", "a", "c"), ("unblock", "a", "c"), ("delete", "d"):
+        predictor.control([Control(*control)])
+        counts.append(len(predictor.top_pairs("lcf")))
+    assert counts == [3, 2, 3, 1]
 
 
 def test_a_search_finds_only_nodes_of_the_graph():
