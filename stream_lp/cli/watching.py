@@ -3,13 +3,14 @@
 import logging
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 import msgspec
 
 from stream_lp.cli import views
 from stream_lp.events.shown import shown
-from stream_lp.kafka.errors import MissingTopicError
+from stream_lp.kafka.errors import MissingTopicError, OutageError
 from stream_lp.kafka.interface import Cluster, Offsets, Partition, Records
 from stream_lp.service.formats import FrameRecord
 from stream_lp.service.topics import OutputNames
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 # Transaction markers and aborted records take offsets too, so the last offset may hold no frame.
 _RECENT_OFFSETS = 100
 _POLL_SECONDS = 0.5
+_DISCOVERY_SECONDS = 2.0
 
 _Record = TypeVar("_Record")
 
@@ -44,7 +46,7 @@ def watch_frames(cluster: Cluster, prefix: str, scorers: Sequence[str], once: bo
                 console.line()
 
     show(present)
-    for records in [] if once else _follow(cluster, end):
+    for records in [] if once else _follow(cluster, [topic], end):
         show(records.values)
 
 
@@ -69,7 +71,7 @@ def watch_node(
                 present[records.partition.topic] = records.timestamps[at], records.values[at]
     for topic, (_, value) in present.items():
         show(topic, value)
-    for records in [] if once else _follow(cluster, end):
+    for records in [] if once else _follow(cluster, list(scorer_of), end):
         for at in _positions(records, key):
             show(records.partition.topic, records.values[at])
 
@@ -84,6 +86,10 @@ def _await_topics(cluster: Cluster, names: list[str], once: bool) -> list[Partit
         while not cluster.describe(names):
             time.sleep(_POLL_SECONDS)
         time.sleep(_POLL_SECONDS)  # the service makes its topics one after the other
+    return _partitions(cluster, names)
+
+
+def _partitions(cluster: Cluster, names: list[str]) -> list[Partition]:
     found = cluster.describe(names)
     return [partition for name in names if name in found for partition in found[name].partitions]
 
@@ -92,11 +98,19 @@ def _bounds(cluster: Cluster, partitions: list[Partition]) -> tuple[Offsets, Off
     return cluster.start_offsets(partitions), cluster.end_offsets(partitions)
 
 
-def _follow(cluster: Cluster, offsets: Offsets) -> Iterator[Records]:
+def _follow(cluster: Cluster, topics: list[str], offsets: Offsets) -> Iterator[Records]:
+    """Records from some offsets on, and all those of partitions and topics that appear later."""
     with cluster.reader(keys=True) as reader:
         reader.seek(offsets)
+        known = set(offsets)
         while True:
-            yield from reader.poll(_POLL_SECONDS)
+            until = time.monotonic() + _DISCOVERY_SECONDS
+            while time.monotonic() < until:
+                yield from reader.poll(_POLL_SECONDS)
+            with suppress(OutageError, MissingTopicError):
+                if new := set(_partitions(cluster, topics)) - known:
+                    reader.seek(cluster.start_offsets(new))
+                    known |= new
 
 
 def _positions(records: Records, key: bytes) -> list[int]:

@@ -9,6 +9,7 @@ from stream_lp.kafka import connect
 from stream_lp.service.runner import Service
 from stream_lp.service.settings import ServiceSettings
 from stream_lp.settings import ModelSettings
+from tests.broker.admin import Operator
 from tests.cli.invoking import PROGRAM, invoke
 
 HOSTILE = "[red]\x1b[2J:bug:\x9b"
@@ -67,6 +68,18 @@ def test_it_waits_for_the_service_and_follows_changes(publish, watch):
         assert "as of 1970-01-01T00:00:20Z" in frames("Frame 2")
         node("a by lcf, frame 2")
         assert node("dave").split() == ["1", "dave", "1.000"]
+
+
+def test_it_shows_a_correction_even_in_a_new_partition(publish, watch, broker, topic_name):
+    publish(("a", "b", 1), ("b", "carol", 2), ("b", "dave", 3), ("x", "y", 15))
+    with following(*watch, "a", "--scorer", "lcf") as node:
+        node("dave")
+        node("carol")
+        Operator(broker.address).add_partitions(f"{topic_name}.lcf", 7)  # a moves to number 5
+        assert invoke("control", "block", "a", "dave", *watch[1:]).exit_code == 0
+        publish(("x", "y", 16))
+        node("a by lcf, frame 1")
+        assert node("carol").split()[0] == "1"
 
 
 def test_ids_reach_the_terminal_as_text(publish, watch):
