@@ -73,7 +73,8 @@ def application(monitor: Monitor, access: Access) -> Starlette:
             query = endpoint.parse(request.scope["query_string"])
             if endpoint in api.OF_THE_SERVICE:
                 return _json(endpoint.function(monitor, query))
-            return _json(await reader.read(endpoint.function, query))
+            with monitor.lookups.time():
+                return _json(await reader.read(endpoint.function, query))
 
         return answer
 

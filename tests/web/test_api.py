@@ -130,6 +130,16 @@ def test_a_blocked_pair_does_not_learn_whom_they_share(make_site):
     assert parts(site.ask("explanation", node="alice", other="bob", scorer="lcf")) == {"others": 4}
 
 
+def test_frames_carry_their_hit_rates(make_site):
+    site = make_site(exclude="ever").play("a-b@1, b-c@2, x-y@3").play("a-c@11, a-x@12")
+    first, second = site.ask("frames")["frames"]
+    assert (first["frame"], first["events"], second["pairs"]) == (1, 3, 5)
+    judged = second["quality"]["lcf"]
+    assert (judged["hit_rate"], judged["recall"]) == (2 / 3, 2 / 4)
+    assert "popularity" in second["quality"]
+    assert site.ask("frames", limit=1)["frames"] == [second]
+
+
 def test_until_the_state_is_restored_look_ups_say_so(make_site):
     site = make_site()
     assert site.ask("status")["obstacle"] == "starting"

@@ -5,9 +5,9 @@ import { linkTo } from "./place.js";
 import { colour, counted, percent, time, whole } from "./words.js";
 
 const MEASURES = {
-  "hit rate": ["answered", "queries", "Of the nodes that linked, the share whose list foresaw it"],
-  recall: ["hits", "links", "Of the links that came, the share that a list held"],
-  coverage: ["covered", "queries", "Of the nodes that linked, the share that had a list"],
+  "hit rate": ["answered", "queries", "Of all nodes that linked, the share whose list foresaw it"],
+  recall: ["hits", "links", "Of all links that came, the share that a list held"],
+  coverage: ["covered", "queries", "Of all nodes that linked, the share that had a list"],
 };
 const KINDS = { innovative: "began", conservative: "went on" };
 const POOLED_FRAMES = 10;
@@ -48,7 +48,7 @@ export function quality(frames, scorers, { measure }) {
     html("a", { href: linkTo({ measure: one }), "aria-current": one === measure, "data-key": one }, one);
   return [
     html("div", { class: "title" },
-      html("h2", {}, "Did they come true?"),
+      html("h2", {}, "Do the suggestions come true?"),
       html("nav", { class: "tabs", "aria-label": "Measure" }, Object.keys(MEASURES).map(tab))),
     html("p", { class: "muted" }, `${meaning}.`),
     judged.length

@@ -8,11 +8,12 @@ import { linkTo, linkToNode, place } from "./place.js";
 import { searchBox } from "./search.js";
 import { Refusal, ask, token } from "./service.js";
 import { why } from "./why.js";
-import { sentence, spelled, time } from "./words.js";
+import { sentence, spelled } from "./words.js";
 
 const POLL_MS = 1000;
 // Between frames only a block or a deletion changes an answer, so the graph is asked less often.
 const SAME_FRAME_MS = 5000;
+const MOST_SUGGESTIONS = 100;
 
 let turn = 0;
 let timer;
@@ -53,6 +54,9 @@ async function gather({ node, other, scorer }) {
   const [explanation, pair] = await Promise.all(other
     ? [ask("explanation", { node, other, scorer, limit: 8 }), ask("scores", { node, other })]
     : []);
+  const drawn = around.suggestions.length;
+  const list = settings.top_k > drawn && drawn ? (await ask("lists", { node })).lists[scorer] : [];
+  around.further = list.slice(drawn, MOST_SUGGESTIONS);
   return { settings, frames, around, explanation, pair };
 }
 
@@ -67,7 +71,7 @@ function present(status, { settings, frames, rankings, around, explanation, pair
   byId("top-pairs").hidden = Boolean(around);
   document.title = around ? `${spelled(around.node)} · stream_lp` : "stream_lp";
 
-  const frame = status.as_of ? `frame ${status.frame}, ${time(status.as_of)}` : "no frame yet";
+  const frame = status.frame ? `frame ${status.frame}` : "no frame yet";
   pulse(status.obstacle ? "waiting" : "live", `${status.obstacle ? "Paused" : "Live"} · ${frame}`);
   show(byId("notice"), notice, status.obstacle && "No new frames for now", status.obstacle);
 

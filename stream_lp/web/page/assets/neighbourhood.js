@@ -27,28 +27,37 @@ export function neighbourhood(around, scorers, chosen) {
       ? drawing(around, chosen)
       : html("p", { class: "empty" }, "The graph has no node with this id. Ids are exact, ",
         "and a node appears when the frame of its first event closes."),
+    around.further.length && html("ol", { class: "further", style: colour(around.scorer) },
+      around.further.map((one, at) =>
+        html("li", {}, suggestion(one, around.suggestions.length + at, around, chosen)))),
   ];
 }
 
-function drawing({ node, scorer, degree, neighbours, suggestions }, chosen) {
+const suggestion = (one, at, { scorer, suggestions: [best] }, chosen) =>
+  html("a", {
+    class: "pill suggestion",
+    href: linkTo({ other: one.node }),
+    style: { "--share": `${one.score > 0 ? (100 * one.score) / best.score : 0}%` },
+    "aria-current": one.node === chosen,
+    "data-key": `to ${one.node}`,
+  },
+  html("span", { class: "rank" }, String(at + 1)),
+  name(one.node),
+  one.known && html("span", { class: "tag", title: "The two are linked already" }, "known"),
+  html("span", { class: "number" }, score(one.score, scorer)));
+
+function drawing(around, chosen) {
+  const { node, scorer, degree, neighbours, suggestions } = around;
   const centre = html("div", { class: "centre", title: spelled(node) }, name(node));
   const middle = new Map(untangled(neighbours, suggestions).map((one) => [
     one, html("a", { class: "pill", href: linkToNode(one), "data-key": `via ${one}` }, name(one)),
   ]));
-  const best = Math.max(...suggestions.map((one) => Math.abs(one.score)));
-  const ends = suggestions.map((one, at) =>
-    html("a", {
-      class: "pill suggestion",
-      href: linkTo({ other: one.node }),
-      style: { "--share": `${(100 * Math.max(one.score, 0)) / best || 0}%` },
-      "aria-current": one.node === chosen,
-      "data-key": `to ${one.node}`,
-      on: { pointerenter: () => draw(one.node), pointerleave: () => draw(chosen) },
-    },
-    html("span", { class: "rank" }, String(at + 1)),
-    name(one.node),
-    one.known && html("span", { class: "tag", title: "The two are linked already" }, "known"),
-    html("span", { class: "number" }, score(one.score, scorer))));
+  const ends = suggestions.map((one, at) => {
+    const end = suggestion(one, at, around, chosen);
+    end.addEventListener("pointerenter", () => draw(one.node));
+    end.addEventListener("pointerleave", () => draw(chosen));
+    return end;
+  });
   const links = svg("svg", { "aria-hidden": true });
 
   function draw(lit) {

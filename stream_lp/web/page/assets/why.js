@@ -46,6 +46,9 @@ export function why(explanation, scores) {
     html("nav", { class: "legend", "aria-label": "The pair's scores" }, Object.entries(scores).map(under)),
     parts.length
       ? html("table", { style: colour(scorer) },
+        html("thead", {}, html("tr", { class: "caption" },
+          html("th", { colspan: 2 }, scorer === "blend" ? "Factor" : "Through"),
+          html("th", { class: "number" }, "Adds"))),
         html("tbody", {}, parts.map(row)),
         html("tfoot", {}, html("tr", {},
           html("th", { scope: "row", colspan: 2 },

@@ -1,0 +1,117 @@
+"""The page, as a person uses it in Chromium."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from stream_lp import Control
+from tests.web.browser import CHROMIUM, chromium
+from tests.web.site import MARKUP, TOKEN
+
+AWKWARD = "../a b&scorer=x#%\u202e"
+SPELLED_OUT = r"../a b&scorer=x#%\u202e"
+EVENTS = [
+    ("alice", "bob", 1),
+    ("bob", MARKUP, 2),
+    ("alice", AWKWARD, 3),
+    (AWKWARD, MARKUP, 4),
+    ("bob", "w" * 1000, 5),
+]
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not CHROMIUM:
+        pytest.skip("chromium is not on the PATH")
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser):
+    """A tab, in which no script may fail, open a dialog, or ask for anything but the service."""
+    page, faults, asked = browser.new_page(), [], []
+    page.on("pageerror", faults.append)
+    page.on("dialog", faults.append)
+    page.on("console", lambda line: "Failed to load" in line.text or faults.append(line.text))
+    page.on("request", lambda request: asked.append(request.url))
+    yield page
+    page.close()
+    assert faults == []
+    ours = r"http://127\.0\.0\.1:\d+/(#.*|page/[\w.]+|api/.*)?"
+    assert [url for url in asked if TOKEN in url or not re.fullmatch(ours, url)] == []
+
+
+def test_by_keyboard_from_a_search_to_the_reasons_and_ids_stay_text(make_site, page):
+    site = make_site(exclude="ever").play(EVENTS)
+    page.goto(site.url)
+    expect(page.locator("#top-pairs")).to_contain_text(MARKUP)
+    page.keyboard.press("/")
+    page.keyboard.type("<im")
+    expect(page.get_by_role("option")).to_have_text([MARKUP])
+    page.keyboard.press("ArrowDown")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", level=1)).to_have_text(MARKUP)
+    assert page.title().startswith(MARKUP)
+
+    for key in "Tab", "Tab", "Enter":
+        page.keyboard.press(key)
+    expect(page.locator("#neighbourhood [aria-current=true]").first).to_have_text("lcf")
+    expect(page.locator(":focus")).to_have_text("lcf")
+    expect(page.locator(".suggestion .id")).to_have_text(["alice", "w" * 1000])
+    reasons = [f"{SPELLED_OUT}+2.500", "bob+0.5000", "In all, with 2 common neighbours3.000"]
+    expect(page.locator("#why :is(tbody, tfoot) tr")).to_have_text(reasons)
+    expect(page.locator(".drawing path")).to_have_count(5)
+    expect(page.locator(".drawing path.lit")).to_have_count(4)
+
+    page.locator("#why").get_by_text(SPELLED_OUT).click()
+    expect(page.get_by_role("heading", level=1)).to_have_text(SPELLED_OUT)
+    page.reload()
+    expect(page.locator("#why tbody")).to_contain_text(MARKUP)
+    assert page.locator("img").count() == 1  # the logo
+
+    page.set_viewport_size({"width": 340, "height": 700})
+    for place, awaited in ("#node=bob", "#node .drawing"), ("#", "#top-pairs .row"):
+        page.goto(f"{site.url}/{place}")
+        expect(page.locator(awaited).first).to_be_visible()
+        assert page.evaluate("document.documentElement.scrollWidth") == 340
+
+
+def test_it_follows_the_service_from_its_start_to_an_outage(make_site, page):
+    site = make_site(exclude="ever")
+    page.goto(f"{site.url}/#node=alice&scorer=lcf")
+    expect(page.get_by_role("status")).to_contain_text("Not ready yet")
+    site.rig.start()
+    expect(page.locator("#neighbourhood")).to_contain_text("no node with this id")
+    site.play("alice-bob@1, bob-carol@2, bob-dave@3").play("alice-carol@11")
+    expect(page.locator("#pulse")).to_contain_text("frame 2")
+    expect(page.locator("#quality .figure.lcf")).to_contain_text("100.0%")
+    expect(page.locator("#quality .figure.popularity")).to_contain_text("%")
+    expect(page.locator(".suggestion .id")).to_have_text(["dave"])
+
+    site.predictor.control([Control("delete", "dave")])
+    site.server.close()
+    expect(page.get_by_role("status")).to_contain_text("Offline")
+    site.listen(site.url.removeprefix("http://"))
+    expect(page.locator("#pulse")).to_contain_text("Live")
+    expect(page.locator("main")).not_to_contain_text("dave")
+
+
+def test_off_loopback_it_says_how_to_set_a_token_and_then_asks_for_it(make_site, page):
+    site = make_site("0.0.0.0:0").play(EVENTS)
+    assert page.goto(site.url).status == 403
+    expect(page.get_by_role("status")).to_contain_text("STREAM_LP_HTTP_TOKEN")
+
+    site.listen("0.0.0.0:0", TOKEN)
+    assert page.goto(f"{site.url}/#node=bob").status == 401
+    page.get_by_label("Token").fill("a guess é")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("not the service's token")
+    assert "alice" not in page.content()
+    page.keyboard.type(f"{TOKEN}\n")
+    expect(page.locator(".drawing")).to_contain_text("alice")
+    page.reload()
+    expect(page.locator(".drawing")).to_contain_text("alice")
