@@ -17,6 +17,7 @@ from stream_lp.feeding import encode_events
 from stream_lp.kafka.interface import Cluster, Partition, Reader
 from stream_lp.kafka.memory import MemoryCluster
 from stream_lp.service.formats import FrameRecord
+from stream_lp.service.metrics import Monitor
 from stream_lp.service.runner import Service, running
 from stream_lp.service.settings import ServiceSettings
 from stream_lp.service.topics import OutputNames
@@ -24,7 +25,7 @@ from stream_lp.settings import ModelSettings
 from stream_lp.subscribing import NodeList
 from stream_lp.synthetic import START_MS, generate
 
-USERS, MESSAGES, DAYS = 2000, 30_000, 28
+USERS, MESSAGES_A_DAY, DAYS = 2000, 1000, 180
 MODEL = ModelSettings(window="1d", exclude="ever")
 
 Link = frozenset[str]
@@ -33,34 +34,34 @@ Link = frozenset[str]
 @dataclass(frozen=True)
 class Day:
     frame: FrameRecord
-    #: Each scorer's lists as of this day, by node.
-    lists: dict[str, dict[str, NodeList]]
+    #: The first scorer's lists as of this day, by node.
+    lists: dict[str, NodeList]
     #: The pairs that met for the first time, and those of them that a list held the day before.
     new_links: list[Link]
-    foreseen: dict[str, list[Link]]
+    foreseen: list[Link]
 
 
 def messages(seed: int) -> EventBatch:
-    feed = generate(USERS, MESSAGES * (DAYS + 1) // DAYS, days=DAYS + 1, seed=seed)
+    feed = generate(USERS, MESSAGES_A_DAY * (DAYS + 1), days=DAYS + 1, seed=seed)
     names = np.array([f"user-{number:04}" for number in range(USERS)])
     return to_batch(names[feed.src], names[feed.dst], feed.ts, "ms")
 
 
-def play(events: EventBatch, days: int = DAYS) -> Generator[Day, None, None]:
+def play(events: EventBatch, monitor: Monitor) -> Generator[Day, None, None]:
     """Send a day's messages whenever the next day is asked for."""
-    starts = np.searchsorted(events.ts, START_MS + DAY_MS * np.arange(days + 1))
+    starts = np.searchsorted(events.ts, START_MS + DAY_MS * np.arange(DAYS + 1))
 
     with TemporaryDirectory(prefix="stream-lp-demo-") as folder, MemoryCluster() as cluster:
         settings = ServiceSettings(state_dir=Path(folder), lateness="0s")
         topics = OutputNames(settings.output)
         cluster.create_topic(settings.input, 1)
         with (
-            running(Service(cluster, MODEL, settings)) as service,
+            running(Service(cluster, MODEL, settings, monitor=monitor)) as service,
             cluster.writer() as writer,
             cluster.reader() as frames,
         ):
             frames.seek({Partition(topics.frames, 0): 0})
-            lists: dict[str, dict[str, NodeList]] = {scorer: {} for scorer in MODEL.scorers}
+            lists: dict[str, NodeList] = {}
             read: dict[Partition, int] = {}
             linked: set[Link] = set()
             for start, stop in pairwise(starts):
@@ -73,16 +74,11 @@ def play(events: EventBatch, days: int = DAYS) -> Generator[Day, None, None]:
                 met = map(frozenset, zip(today.src.tolist(), today.dst.tolist(), strict=True))
                 new_links = [link for link in dict.fromkeys(met) if link not in linked]
                 linked.update(new_links)
-                foreseen = {
-                    scorer: [link for link in new_links if _suggested(link, lists[scorer])]
-                    for scorer in lists
-                }
+                foreseen = [link for link in new_links if _suggested(link, lists)]
                 frame = _next_frame(frames, service)
-                for scorer in lists:
-                    changes = _changes(cluster, topics.lists(scorer), frame, read)
-                    merged = lists[scorer] | changes
-                    lists[scorer] = {node: found for node, found in merged.items() if found}
-                yield Day(frame, dict(lists), new_links, foreseen)
+                merged = lists | _changes(cluster, topics.lists(MODEL.scorers[0]), frame, read)
+                lists = {node: found for node, found in merged.items() if found}
+                yield Day(frame, lists, new_links, foreseen)
 
 
 def _suggested(link: Link, lists: dict[str, NodeList]) -> bool:

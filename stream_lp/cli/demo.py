@@ -2,16 +2,22 @@
 
 import click
 
+from stream_lp.cli.options import command
+from stream_lp.web.settings import WebSettings
 
-@click.command()
+
+@command(web=WebSettings)
 @click.option("--seed", type=click.IntRange(0), default=0, help="Another seed makes another feed.")
-def demo(seed: int) -> None:
+@click.option("--stay", is_flag=True, help="Keep the feed and the page going until Ctrl-C.")
+def demo(web: WebSettings, seed: int, stay: bool) -> None:
     """Watch predictions arrive and come true, with no broker.
 
-    Four weeks of generated messages among 2,000 users go through the real service, over a broker
-    in memory. Each day it suggests whom each user may know, and the next day shows how many of
-    the new links it had suggested. It ends by itself.
+    Generated messages among 2,000 users go through the real service, over a broker in memory.
+    Each day it suggests whom each user may know, and the next day shows how often it was right.
+    It prints the address of a page that shows each suggestion and why it is made.
+
+    It ends by itself after four weeks of messages. In a terminal, opening the page makes it stay.
     """
     from stream_lp.cli.demo_screen import show_demo
 
-    show_demo(seed)
+    show_demo(web, seed, stay)

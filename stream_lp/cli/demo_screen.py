@@ -1,10 +1,12 @@
 """The demo as it is shown: a live picture in a terminal, and a line a day anywhere else."""
 
 import logging
-import time
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from threading import Event
+from time import sleep
 
 from rich.console import Group, RenderableType
 from rich.live import Live
@@ -13,101 +15,127 @@ from rich.text import Text
 
 from stream_lp.cli import views
 from stream_lp.demo import DAYS, MODEL, USERS, Day, messages, play
+from stream_lp.service.formats import FrameRecord, Quality
+from stream_lp.service.metrics import Monitor
+from stream_lp.web.server import AddressError, serving
+from stream_lp.web.settings import WebSettings
 
-_SECONDS_A_DAY = 0.5
+SHORT_DAYS = 28
+
+_SECONDS_A_DAY, _SECONDS_A_DAY_STAYING = 0.75, 2.0
 _ROWS = 5
 _BARS = "▁▂▃▄▅▆▇█"
-# Either end's list may hold a link.
-_CHANCE = 2 * MODEL.top_k / (USERS - 1)
+_METHODS = (*MODEL.scorers, "popularity")
 
 _OPENING = f"Generated messages among {USERS:,} users, through the real service."
 _CLOSING = """\
+Keep the page:  stream-lp demo --stay
 Your own file:  stream-lp replay messages.csv --window 1d --exclude ever
 Live on Kafka:  stream-lp run --help"""
 
 
-def show_demo(seed: int) -> None:
-    logging.getLogger("stream_lp.service").setLevel(logging.WARNING)
-    console = views.console()
+def show_demo(web: WebSettings, seed: int, stay: bool) -> None:
+    for part in "service", "web":
+        logging.getLogger(f"stream_lp.{part}").setLevel(logging.WARNING)
+    console, monitor = views.console(), Monitor(MODEL.scorers)
     console.print(_OPENING)
-    days: list[Day] = []
-    with closing(play(messages(seed))) as coming, Live(console=console, auto_refresh=False) as live:
-        for day in coming:
-            days.append(day)
-            live.update(_picture(days), refresh=True)
-            if console.is_interactive:
-                time.sleep(_SECONDS_A_DAY)
-            else:
-                console.print(_line(day))
+    with ExitStack() as stack:
+        if url := _serve(stack, web, monitor):
+            console.print(Text.assemble("Explore them at ", (url, f"bold {views.ACCENT}")))
+        days = stack.enter_context(closing(play(messages(seed), monitor)))
+        live = stack.enter_context(Live(console=console, auto_refresh=False))
+        user = ""
+        for day in days:
+            user = user or _busiest(day)
+            opened = monitor.registry.get_sample_value("stream_lp_lookup_seconds_count")
+            stay = stay or (console.is_interactive and bool(opened))
+            live.update(_picture(day, monitor.lookout.frames, user, stay), refresh=True)
+            if not console.is_interactive:
+                console.print(_line(day), soft_wrap=True)
+            if not stay and day.frame.frame == SHORT_DAYS:
+                break
+            if stay or console.is_interactive:
+                sleep(_SECONDS_A_DAY_STAYING if stay else _SECONDS_A_DAY)
+            if day.frame.frame == DAYS:
+                Event().wait()  # The feed is over, but the page still answers.
     console.print(_CLOSING if console.is_interactive else f"\n{_CLOSING}")
 
 
+def _serve(stack: ExitStack, web: WebSettings, monitor: Monitor) -> str | None:
+    """Serve the page, on any free port if the one asked for is taken."""
+    try:
+        return stack.enter_context(serving(web, monitor))
+    except AddressError:
+        anywhere = replace(web, http=f"{web.http.rpartition(':')[0]}:0")
+        return stack.enter_context(serving(anywhere, monitor))
+
+
+def _busiest(day: Day) -> str:
+    return Counter(sorted(node for link in day.new_links for node in link)).most_common(1)[0][0]
+
+
 def _line(day: Day) -> str:
-    hits = ", ".join(f"{len(links)} by {scorer}" for scorer, links in day.foreseen.items())
-    return (
-        f"Day {day.frame.frame:2}: {day.frame.events:5,} messages, "
-        f"{len(day.new_links)} new links, foreseen: {hits}"
-    )
+    frame = day.frame
+    rates = ", ".join(f"{name} {one.hit_rate or 0:.0%}" for name, one in frame.quality.items())
+    counts = f"Day {frame.frame:2}: {frame.events:5,} messages, {len(day.new_links)} new links"
+    return f"{counts}; hit rate: {rates}" if rates else counts
 
 
-def _picture(days: list[Day]) -> RenderableType:
-    frame = days[-1].frame
+def _picture(day: Day, frames: Sequence[FrameRecord], user: str, stay: bool) -> RenderableType:
+    frame = day.frame
     size = (
-        f"{sum(day.frame.events for day in days):,} messages, {frame.nodes:,} users, "
-        f"{frame.pairs:,} links, {sum(sum(day.frame.lists.values()) for day in days):,} lists sent"
+        f"{sum(one.events for one in frames):,} messages, {frame.nodes:,} users, "
+        f"{frame.pairs:,} links, {sum(sum(one.lists.values()) for one in frames):,} lists sent"
     )
     parts = [
         Text(size, "dim"),
         "",
-        _suggestions(days),
+        _suggestions(day, user),
         "",
         Text.assemble(
-            (f"New links that were in a top {MODEL.top_k} the day before", "bold"),
-            (f" (by chance: {_CHANCE:.0%})", "dim"),
+            ("Hit rate", "bold"),
+            (f": of the users who met someone new, whose top {MODEL.top_k} foresaw it", "dim"),
         ),
-        *(_record(days, scorer) for scorer in MODEL.scorers),
+        *(_record(frames[-SHORT_DAYS:], method) for method in _METHODS),
         "",
-        Text("Came true today", "bold"),
-        _came_true(days[-1]),
+        _came_true(day),
     ]
-    title = Text.assemble((f"Day {frame.frame} of {DAYS}", "bold"), f", as of {frame.as_of[:10]}")
+    today = f"Day {frame.frame}" if stay else f"Day {frame.frame} of {SHORT_DAYS}"
     return Panel(
-        Group(*parts), title=title, title_align="left", border_style=views.ACCENT, width=78
+        Group(*parts),
+        title=Text.assemble((today, "bold"), f", as of {frame.as_of[:10]}"),
+        title_align="left",
+        subtitle="Ctrl-C ends it" if stay else None,
+        border_style=views.ACCENT,
+        width=78,
     )
 
 
-def _suggestions(days: list[Day]) -> RenderableType:
-    """The best pairs of all, beside the list of the user who was busiest on the first day."""
-    day, scorer = days[-1], MODEL.scorers[0]
-    [(user, _)] = Counter(sorted(node for link in days[0].new_links for node in link)).most_common(
-        1
-    )
-    found = day.lists[scorer].get(user)
+def _suggestions(day: Day, user: str) -> RenderableType:
+    """The best pairs of all, beside one user's list."""
+    found = day.lists.get(user)
     rows = [(views.plain(one.node), one.score, False) for one in found.predictions] if found else []
     mine = views.ranking(f"Whom {user} may know", rows[:_ROWS])
-    return views.side_by_side([views.top_pairs(day.frame, [scorer], _ROWS), mine])
+    return views.side_by_side([views.top_pairs(day.frame, MODEL.scorers[:1], _ROWS), mine])
 
 
-def _record(days: list[Day], scorer: str) -> Text:
-    judged = days[1:]  # nothing is known before the first day
-    hits = sum(len(day.foreseen[scorer]) for day in judged)
-    links = sum(len(day.new_links) for day in judged)
-    rates = [len(day.foreseen[scorer]) / max(len(day.new_links), 1) for day in judged]
+def _record(frames: Sequence[FrameRecord], method: str) -> Text:
+    judged = [frame.quality[method] for frame in frames if method in frame.quality]
+    total = Quality.total(judged)
+    # One scale for all methods, so that their lines can be compared.
+    top = max((one.hit_rate or 0 for f in frames for one in f.quality.values()), default=0) or 1
+    line = "".join(_BARS[round((one.hit_rate or 0) / top * (len(_BARS) - 1))] for one in judged)
     return Text.assemble(
-        f"{scorer:6}",
-        (_sparkline(rates).ljust(DAYS), views.ACCENT),
-        (f"{hits / max(links, 1):6.1%}", "bold"),
-        (f"  {hits:,} of {links:,}", "dim"),
+        f"{method:11}",
+        (line.ljust(SHORT_DAYS), views.ACCENT),
+        (f"{total.hit_rate or 0:7.1%}", "bold"),
+        (f"  {total.answered:,} of {total.queries:,}", "dim"),
     )
 
 
 def _came_true(day: Day) -> Text:
-    links = dict.fromkeys(link for found in day.foreseen.values() for link in found)
-    lines = [f"✓ {' met '.join(sorted(link))}" for link in list(links)[:2]]
-    more = f"   and {len(links) - 2} more" if len(links) > 2 else ""
-    return Text.assemble(("   ".join(lines), "green"), (more if links else "nothing yet", "dim"))
-
-
-def _sparkline(values: Sequence[float]) -> str:
-    top = max(values, default=0) or 1
-    return "".join(_BARS[round(value / top * (len(_BARS) - 1))] for value in values)
+    links = day.foreseen
+    first = f"✓ {' met '.join(sorted(links[0]))}" if links else ""
+    more = f" and {len(links) - 1} more" if len(links) > 1 else ""
+    rest = more if links else "nothing yet"
+    return Text.assemble(("Came true today  ", "bold"), (first, "green"), (rest, "dim"))

@@ -1,38 +1,83 @@
 import io
+import json
+import re
+import signal
+import socket
+import subprocess
+from contextlib import closing
+from itertools import islice
+from urllib.request import ProxyHandler, build_opener
 
+import pytest
 from rich.console import Console
 
 from stream_lp import LinkPredictor, demo
 from stream_lp.cli import demo_screen, views
 from stream_lp.errors import StateError
 from stream_lp.events.duration import DAY_MS
+from stream_lp.service.metrics import Monitor
 from stream_lp.service.publisher import Publisher
 from stream_lp.synthetic import START_MS
-from tests.cli.invoking import invoke
+from tests.cli.invoking import PROGRAM, invoke
+
+DEMO = "demo", "--http", "127.0.0.1:0"
+
+
+def look_up(output, path):
+    """Ask at the address that the demo has printed."""
+    [url] = re.findall(r"http://127\.0\.0\.1:\d+", output)
+    with build_opener(ProxyHandler({})).open(f"{url}/api/{path}") as answer:
+        return json.load(answer)
+
+
+@pytest.fixture
+def screen(monkeypatch):
+    """What a terminal is sent by a demo of three days."""
+    screen = Console(file=io.StringIO(), force_terminal=True, force_interactive=True, _environ={})
+    monkeypatch.setattr(views, "console", lambda: screen)
+    monkeypatch.setattr(demo_screen, "SHORT_DAYS", 3)
+    return screen.file
 
 
 def test_each_day_is_judged_by_the_lists_of_the_day_before():
     events, predictor = demo.messages(seed=1), LinkPredictor.from_settings(demo.MODEL)
     predictor.add(events)
-    days = list(demo.play(events, days=4))
+    with closing(demo.play(events, Monitor(demo.MODEL.scorers))) as feed:
+        days = list(islice(feed, 4))
+    scorer = demo.MODEL.scorers[0]
     for number, day in enumerate(days, 1):
-        for scorer, foreseen in day.foreseen.items():
-            assert foreseen == [
-                link
-                for link in day.new_links
-                if any(one.node in link for node in link for one in predictor.top(node, scorer))
-            ]
+        assert day.foreseen == [
+            link
+            for link in day.new_links
+            if any(one.node in link for node in link for one in predictor.top(node, scorer))
+        ]
         before = predictor.pair_count
         predictor.close(START_MS + number * DAY_MS)
         assert (day.frame.frame, len(day.new_links)) == (number, predictor.pair_count - before)
-    assert days[-1].foreseen["event"]
+    assert days[-1].foreseen
 
 
 def test_it_ends_by_itself_without_a_terminal():
-    result = invoke("demo")
+    result = invoke(*DEMO)
     assert (result.exit_code, "\x1b" in result.output) == (0, False)
-    assert result.stdout.count("new links, foreseen") == demo.DAYS
+    assert result.stdout.count("new links") == 28
+    rates = re.findall(r"(\w+) \d+%", result.stdout.partition("Day 28: ")[2].splitlines()[0])
+    assert rates == [*demo.MODEL.scorers, "popularity"]
     assert "Day 28 of 28" in result.stdout
+
+
+def test_it_serves_look_ups_even_if_its_port_is_taken():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        command = [*PROGRAM, "demo", "--stay", f"--http=127.0.0.1:{taken.getsockname()[1]}"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+            try:
+                opening = "".join(islice(process.stdout, 3))
+                assert "Day  1" in opening
+                assert len(look_up(opening, "search?prefix=user-")["nodes"]) == 10
+            finally:
+                process.send_signal(signal.SIGTERM)
+                process.communicate()
+    assert process.returncode == 143
 
 
 def test_a_service_that_fails_ends_it_with_the_cause(monkeypatch):
@@ -40,16 +85,23 @@ def test_a_service_that_fails_ends_it_with_the_cause(monkeypatch):
         raise StateError("the real cause")
 
     monkeypatch.setattr(Publisher, "publish", fail)
-    result = invoke("demo")
+    result = invoke(*DEMO)
     assert (result.exit_code, result.stderr.splitlines()[-1]) == (1, "Error: the real cause")
 
 
-def test_a_terminal_gets_a_picture_that_fits(monkeypatch):
-    screen = Console(file=io.StringIO(), force_terminal=True, force_interactive=True, _environ={})
-    monkeypatch.setattr(views, "console", lambda: screen)
-    monkeypatch.setattr(demo_screen, "_SECONDS_A_DAY", 0)
-    monkeypatch.setattr(demo_screen, "play", lambda events: demo.play(events, days=3))
-    assert invoke("demo").exit_code == 0
-    last_picture = screen.file.getvalue().rpartition("Day 3 of 28")[2]
+def test_a_terminal_gets_a_picture_that_fits(screen, monkeypatch):
+    monkeypatch.setattr(demo_screen, "sleep", lambda _: None)
+    assert invoke(*DEMO).exit_code == 0
+    last_picture = screen.getvalue().rpartition("Day 3 of 3")[2]
     assert "may know" in last_picture
     assert last_picture.count("\n") < 24
+
+
+def test_in_a_terminal_it_stays_once_the_page_is_open(screen, monkeypatch):
+    def watch_until_day_5(_):
+        if look_up(screen.getvalue(), "search")["frame"] == 5:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(demo_screen, "sleep", watch_until_day_5)
+    assert invoke(*DEMO).exit_code == 130
+    assert "Ctrl-C ends it" in screen.getvalue()
