@@ -13,7 +13,7 @@ from stream_lp.cli.logs import start_logging
 from stream_lp.errors import SettingsError, StreamLPError
 
 #: Each is the function of that name in the module of that name, in the order of `--help`.
-COMMANDS = ["demo", "evaluate", "tune", "replay", "run", "feed", "watch", "control"]
+COMMANDS = ["demo", "inspect", "evaluate", "tune", "replay", "run", "feed", "watch", "control"]
 
 _INTERRUPTED, _TERMINATED = 130, 143
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000

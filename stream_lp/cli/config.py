@@ -1,6 +1,8 @@
 """The `--config` file: flat TOML, with a key for each setting."""
 
 import tomllib
+from collections.abc import Collection
+from dataclasses import fields
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -33,4 +35,19 @@ def read_config(path: Path, keys: dict[str, str]) -> dict[str, Any]:
         if keys[spelling] in config:
             raise SettingsError(f"{path} sets {keys[spelling]} twice; keep one")
         config[keys[spelling]] = value
+    return config
+
+
+def as_config(settings: Any, always: Collection[str] = ()) -> dict[str, Any]:
+    """A group of settings by their keys: those that are not defaults, and some in any case.
+
+    Secrets are left out, and so are a Kafka client's own options, which may hold some.
+    """
+    config = {}
+    for declared in fields(settings):
+        value, key = getattr(settings, declared.name), declared.metadata.get("name", declared.name)
+        hidden = declared.metadata.get("secret") or key == "kafka_option"
+        if value is not None and not hidden and (key in always or value != declared.default):
+            plain = list(value) if isinstance(value, tuple) else value
+            config[key] = str(value) if isinstance(value, Path) else plain
     return config

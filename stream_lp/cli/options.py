@@ -34,6 +34,7 @@ class Setting(click.Option):
         self.key: str = declared.metadata.get("name", declared.name)
         self.secret: bool = declared.metadata.get("secret", False)
         self.preset = declared.default
+        self.needed = self.preset is MISSING
         self.spaces: bool = declared.metadata.get("spaces", False)
         self.description: str = declared.metadata["help"]
         self.variable = f"STREAM_LP_{self.key.upper()}"
@@ -44,8 +45,9 @@ class Setting(click.Option):
         choices = get_origin(hint) is Literal
         name = f"{self.key}_file" if self.secret else self.key
         self.flag = f"--{name.replace('_', '-')}"
+        others = [f"--{also}"] if (also := declared.metadata.get("also")) else []
         super().__init__(
-            [f"{self.flag}/--no-{self.flag[2:]}" if hint is bool else self.flag, name],
+            [f"{self.flag}/--no-{self.flag[2:]}" if hint is bool else self.flag, *others, name],
             type=click.Choice(get_args(hint), case_sensitive=False) if choices else _TYPES[hint],
             multiple=repeats,
             default=None,
@@ -56,7 +58,7 @@ class Setting(click.Option):
     @property
     def shown_default(self) -> str:
         if self.preset is MISSING:
-            return "required"
+            return "required" * self.needed
         if self.preset is None or self.preset is False:
             return ""
         presets = self.preset if self.multiple else [self.preset]
@@ -113,9 +115,14 @@ class Setting(click.Option):
 class SettingsCommand(click.Command):
     """Calls its function with each group of settings, built and checked."""
 
-    def __init__(self, *args: Any, groups: dict[str, type], **kwargs: Any) -> None:
+    def __init__(self, *args: Any, groups: dict[str, Any], **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        self._optional = {name for name, group in groups.items() if get_args(group)}
+        groups = {name: next(iter(get_args(group)), group) for name, group in groups.items()}
         self.groups = {name: (group, list(_settings(group))) for name, group in groups.items()}
+        for name in self._optional:
+            for setting in self.groups[name][1]:
+                setting.needed = False
         self.params += [setting for _, settings in self.groups.values() for setting in settings]
         self.params.append(
             click.Option(
@@ -130,13 +137,16 @@ class SettingsCommand(click.Command):
     def invoke(self, ctx: click.Context) -> Any:
         path = ctx.params.pop("config")
         config = read_config(path, _config_keys(ctx)) if path else {}
-        built = {}
+        built: dict[str, Any] = {}
         for name, (group, settings) in self.groups.items():
             values = {setting: setting.resolve(ctx, config) for setting in settings}
-            for setting, value in values.items():
-                if value is MISSING and setting.preset is MISSING:
-                    raise click.UsageError(f"{setting.flag} is needed. {setting.description}", ctx)
-            built[name] = group(**{s.field: v for s, v in values.items() if v is not MISSING})
+            given = {s.field: value for s, value in values.items() if value is not MISSING}
+            lacking = [s for s in settings if s.preset is MISSING and s.field not in given]
+            if lacking and name not in self._optional:
+                raise click.UsageError(
+                    f"{lacking[0].flag} is needed. {lacking[0].description}", ctx
+                )
+            built[name] = None if lacking else group(**given)
         ctx.params.update(built)
         return super().invoke(ctx)
 
@@ -151,8 +161,11 @@ class SettingsCommand(click.Command):
                 formatter.write_dl([row for p in params if (row := p.get_help_record(ctx))])
 
 
-def command(**groups: type) -> Callable[[Callable[..., None]], SettingsCommand]:
-    """Make a command of a function that takes these groups of settings, by these names."""
+def command(**groups: Any) -> Callable[[Callable[..., None]], SettingsCommand]:
+    """Make a command of a function that takes these groups of settings, by these names.
+
+    A group that is declared as `Group | None` is None unless its required settings are given.
+    """
     return click.command(cls=SettingsCommand, groups=groups)
 
 

@@ -2,18 +2,18 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from stream_lp.cli.loading import load, require_apart
 from stream_lp.cli.options import command
-from stream_lp.cli.progress import progress, size_of
+from stream_lp.cli.progress import progress
 from stream_lp.events.settings import InputSettings
 from stream_lp.files.settings import FileSettings
-from stream_lp.settings import ModelSettings, require, setting
+from stream_lp.settings import ModelSettings, setting
 
 if TYPE_CHECKING:
     from stream_lp.encoding import Lists
@@ -59,13 +59,9 @@ def replay(
     """
     from stream_lp.files.output import open_output
 
-    source = Path("/dev/stdin" if file == "-" else file)
-    if output.out and output.out.is_file() and source.exists():
-        apart = not output.out.samefile(source)
-        require(apart, "out", str(output.out), "another file than the input")
-
+    require_apart(output.out, file)
     with open_output(output.out) as out:
-        predictor = _load(file, model, fields, reading)
+        predictor = load(file, model, fields, reading)
         if not predictor.waiting:
             log.warning("There are no events, so there are no lists.")
             return
@@ -81,36 +77,6 @@ def replay(
         "Wrote %s lists, from %s frames with %s nodes and %s pairs.",
         *(f"{n:,}" for n in (written, predictor.frame, predictor.node_count, predictor.pair_count)),
     )
-
-
-def _load(
-    file: str, model: ModelSettings, fields: InputSettings, reading: FileSettings
-) -> "LinkPredictor":
-    """A predictor that holds the file's events."""
-    from stream_lp.events.times import format_ms
-    from stream_lp.files.reader import read_batches
-    from stream_lp.predictor import LinkPredictor
-
-    predictor = LinkPredictor.from_settings(model)
-    events, loops, bounds = 0, 0, []
-    with (
-        progress("Reading", size_of(file)) as advance,
-        closing(read_batches(file, fields, reading, advance, window=predictor.window)) as batches,
-    ):
-        for batch in batches:
-            loops += predictor.add(batch).ignored
-            events += len(batch)
-            bounds += [int(batch.ts.min()), int(batch.ts.max())]
-    if not events:
-        return predictor
-    log.info(
-        "Read %s events, from %s to %s.%s",
-        f"{events:,}",
-        format_ms(min(bounds)),
-        format_ms(max(bounds)),
-        f" Ignored {loops:,} from a node to itself." if loops else "",
-    )
-    return predictor
 
 
 def _final_lists(predictor: "LinkPredictor") -> Iterator["Lists"]:

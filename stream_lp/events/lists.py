@@ -50,12 +50,12 @@ def flatten(column: Any, separator: str | None) -> tuple[arrow.Column, NDArray[n
 
     lists = column if isinstance(column, list) else column.to_pylist()
     if set(map(type, lists)) != {list}:
-        lists = [_as_list(value, separator) for value in lists]
+        lists = [as_list(value, separator) for value in lists]
     return list(chain.from_iterable(lists)), arrow.pack_integers(list(map(len, lists)))
 
 
 def _split(texts: pa.LargeStringArray, separator: str) -> tuple[pa.Array, NDArray[np.int64]]:
-    """`_as_list` for a whole column without brackets."""
+    """`as_list` for a whole column without brackets."""
     import pyarrow.compute as pc
 
     pieces = pc.split_pattern(texts, separator)
@@ -65,7 +65,7 @@ def _split(texts: pa.LargeStringArray, separator: str) -> tuple[pa.Array, NDArra
     return arrow.take(items, filled), np.bincount(rows, minlength=len(texts))
 
 
-def _as_list(value: object, separator: str | None) -> list[Any]:
+def as_list(value: object, separator: str | None) -> list[Any]:
     if isinstance(value, list):
         return value
     if not separator or not isinstance(value, str):

@@ -21,6 +21,15 @@ def split_path(field: str) -> list[str]:
     return [key.replace(r"\.", ".") for key in keys]
 
 
+def is_path(field: object, lists: bool) -> bool:
+    """Whether a setting may name a field so. If `lists`, it may go through one."""
+    if not isinstance(field, str) or not field.isprintable() or '"' in field:
+        return False
+    keys = split_path(field)
+    fits = keys.count(EACH) <= lists and EACH not in (keys[0], keys[-1])
+    return fits and all(key and "\\" not in key for key in keys)
+
+
 def look_up(record: Any, path: list[str]) -> Any:
     """The value at a path in parsed JSON, or `ABSENT`."""
     for at, key in enumerate(path):

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from itertools import permutations
 from typing import Any, NamedTuple
 
-from stream_lp.events.paths import EACH, split_path
+from stream_lp.events.paths import EACH, is_path
 from stream_lp.settings import TimeUnit, require, require_choices, setting
 
 LARGEST_GROUP = 10_000
@@ -79,7 +79,7 @@ class InputSettings:
         for name, field in named:
             lists = name in ("dst_field", "members_field")
             rule = f"{_PATH_RULE} or to[].id" if lists else _PATH_RULE
-            require(_is_path(field, lists), name, field, rule)
+            require(is_path(field, lists), name, field, rule)
         _require_apart(named)
         _require_apart([("filter", field) for field in self.filter_fields])
 
@@ -105,7 +105,7 @@ class InputSettings:
         values: dict[tuple[str, bool], list[str]] = {}
         for text in self.filters:
             match = _CONDITION.fullmatch(text)
-            usable = match and _is_path(match[1], lists=False) and text.isprintable()
+            usable = match and is_path(match[1], lists=False) and text.isprintable()
             require(bool(usable), "filter", text, "like type=message or sender.bot!=true")
             assert match
             values.setdefault((match[1], match[2] != "!="), []).extend(_values(match[3]))
@@ -130,14 +130,6 @@ def _values(text: str) -> list[str]:
     quote = "'" if text.startswith("'") else '"'
     row = next(csv.reader([text[: csv.field_size_limit()]], quotechar=quote, skipinitialspace=True))
     return [value.strip() for value in row] or [""]
-
-
-def _is_path(field: object, lists: bool) -> bool:
-    if not isinstance(field, str) or not field.isprintable() or '"' in field:
-        return False
-    keys = split_path(field)
-    fits = keys.count(EACH) <= lists and EACH not in (keys[0], keys[-1])
-    return fits and all(key and "\\" not in key for key in keys)
 
 
 def _require_apart(named: list[tuple[str, str]]) -> None:

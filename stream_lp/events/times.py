@@ -125,6 +125,15 @@ def read_time(value: object, unit: TimeUnit) -> int:
     return ms if MIN_MS <= ms <= MAX_MS else NO_TIME
 
 
+def unit_of(value: object) -> str | None:
+    """The unit that `auto` gives a number, also one in text. None for anything else."""
+    number = _parse(value.strip()) if isinstance(value, str) else value
+    if not isinstance(number, int | float | Decimal):
+        return None
+    per_second = _per_second(abs(float(number) if isinstance(number, Decimal) else number), "auto")
+    return next(unit for unit, rate in _PER_SECOND.items() if rate == per_second)
+
+
 def _parse(text: str) -> int | float | datetime | None:
     if _INTEGER.fullmatch(text):
         return int(text)

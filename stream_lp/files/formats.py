@@ -75,7 +75,7 @@ def stretches(file: Opened, fields: InputSettings, chosen: Filter) -> Generator[
     if not file.raw.seekable():
         yield from (task() for task in tasks)
         return
-    with closing(_ahead(tasks)) as ahead:
+    with closing(_ahead(tasks, file.raw)) as ahead:
         yield from ahead
 
 
@@ -104,14 +104,14 @@ def _done(rows: Rows) -> Callable[[], Rows]:
     return lambda: rows
 
 
-def _ahead(tasks: Iterator[Callable[[], Rows]]) -> Generator[Rows, None, None]:
+def _ahead(tasks: Iterator[Callable[[], Rows]], raw: BinaryIO) -> Generator[Rows, None, None]:
     """The tasks' results in order. One thread makes the tasks, and a few carry them out."""
     threads = min(os.cpu_count() or 1, _MOST_THREADS)
     with ThreadPoolExecutor(threads, "parse") as workers, ThreadPoolExecutor(1, "read") as maker:
 
         def start() -> Future[Rows] | None:
-            task = next(tasks, None)
-            return workers.submit(task) if task else None
+            task, offset = next(tasks, None), raw.tell()
+            return task and workers.submit(lambda: task()._replace(offset=offset))
 
         coming = deque(maker.submit(start) for _ in range(threads + 1))
         while started := coming.popleft().result():

@@ -11,6 +11,7 @@ from itertools import islice
 from statistics import median_low, mode
 
 from stream_lp.errors import InputError
+from stream_lp.events.paths import is_path
 from stream_lp.events.settings import InputSettings
 from stream_lp.events.shown import shown
 from stream_lp.events.times import NO_TIME, read_time
@@ -39,6 +40,8 @@ class Layout:
     names: list[str]
     #: The lines above the first row of data.
     preamble: int
+    #: The names of all columns, if they have any.
+    header: list[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -90,7 +93,7 @@ def find_layout(text: str, settings: InputSettings) -> Layout | None:
                 doubt = doubt or InputError(f"in the header on line {header.index + 1}, {error}")
             continue
         names = [header.cells[column] for column in columns]
-        return Layout(separator, len(header.cells), columns, names, header.index + 1)
+        return Layout(separator, len(header.cells), columns, names, header.index + 1, header.cells)
     if doubt:
         raise doubt
 
@@ -106,6 +109,51 @@ def find_layout(text: str, settings: InputSettings) -> Layout | None:
     columns = _unnamed_columns([cells for cells in events if len(cells) == width], settings)
     names = [f"{role} (column {at + 1})" for role, at in zip(settings.roles, columns, strict=False)]
     return Layout(separator, width, columns, names, start.index)
+
+
+def sample_table(
+    text: str, settings: InputSettings, count: int
+) -> tuple[list[dict[str, str]], dict[str, str]]:
+    """A table's first rows by column name or number, even if `find_layout` is in doubt.
+
+    Also the column that it finds for each role, if it is not.
+    """
+    lines = text.split("\n")
+    if not (sample := _content(lines)):
+        return [], {}
+    try:
+        layout = find_layout(text, settings)
+    except InputError:
+        layout = None
+    # Without names that it knows, `find_layout` takes a header for a row.
+    if not layout or not (
+        layout.header or _Line(0, _split(lines[layout.preamble], layout.separator), 2).is_event
+    ):
+        layout = _any_table(sample)
+    names = layout.header or [""] * layout.width
+    names = [
+        name if is_path(name, lists=False) and names.count(name) == 1 else str(at + 1)
+        for at, name in enumerate(names)
+    ]
+    body = (line for line in lines[layout.preamble :] if line.strip() and not COMMENT.match(line))
+    rows = (_split(line, layout.separator) for line in islice(body, count))
+    found = {role: names[at] for role, at in zip(settings.roles, layout.columns, strict=False)}
+    return [
+        dict(zip(names, row, strict=True)) for row in rows if len(row) == len(names) and any(row)
+    ], found
+
+
+def _any_table(sample: dict[int, str]) -> Layout:
+    """The first separator that parts most lines alike, and a header if the first has no time."""
+    for mark in _SEPARATORS:
+        rows = [_Line(at, _split(line, mark), 2) for at, line in sample.items()]
+        width = mode(len(row.cells) for row in rows)
+        rows = [row for row in rows if len(row.cells) == width and row.filled >= 2]
+        if 2 * len(rows) > len(sample):
+            first = rows[0]
+            header = None if first.is_event else first.cells
+            return Layout(mark, width, [], [], first.index + bool(header), header)
+    raise InputError("this is no table: no separator parts its first lines into columns")
 
 
 def _content(lines: list[str]) -> dict[int, str]:

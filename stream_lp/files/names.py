@@ -34,7 +34,7 @@ def find_columns(names: Sequence[str], settings: InputSettings) -> list[int]:
     [3, 2, 0]
     """
     found = match_columns(names, settings)
-    tested = [_named(field, names) for field in settings.filter_fields]
+    tested = [named(field, names) for field in settings.filter_fields]
     taken = {at for columns in [found[-1], *tested] for at in columns}
     unnamed = [at for at, name in enumerate(names) if name.strip() and at not in taken]
     by_default = list(settings.roles.values())[:-1] == ["src", "dst"]
@@ -54,7 +54,7 @@ def find_columns(names: Sequence[str], settings: InputSettings) -> list[int]:
 def match_columns(names: Sequence[str], settings: InputSettings) -> list[list[int]]:
     """For each role, the columns that have the best claim to it."""
     return [
-        _named(field, names, _USUAL.get(role) if field == role else None)
+        named(field, names, _USUAL.get(role) if field == role else None)
         for role, field in settings.roles.items()
     ]
 
@@ -73,7 +73,8 @@ def distinct(columns: list[int]) -> list[int]:
     return columns
 
 
-def _named(field: str, names: Sequence[str], patterns: list[str] | None = None) -> list[int]:
+def named(field: str, names: Sequence[str], patterns: list[str] | None = None) -> list[int]:
+    """The columns that have the best claim to a name, or to some patterns in its place."""
     plain = [_plain(name) for name in names]
     claims = [
         [at for at, name in enumerate(names) if name == field],

@@ -21,13 +21,15 @@ def plain_columns(data: bytes, lines: int, layout: Layout) -> list[pa.Array] | N
     roles = np.full(layout.width, _UNUSED, np.uint8)
     roles[layout.columns] = _SRC, _DST, _TIME
     # Arrow's allocator keeps its pages, where numpy's would ask the system for them each time.
-    texts = [pa.allocate_buffer(len(data)) for _ in (_SRC, _DST)]
+    texts = [pa.allocate_buffer(len(data), resizable=True) for _ in (_SRC, _DST)]
     *ends, times = (pa.allocate_buffer(8 * count) for count in (lines + 1, lines + 1, lines))
     src, dst = (np.frombuffer(text, np.uint8) for text in texts)
     src_ends, dst_ends, numbers = (np.frombuffer(one, np.int64) for one in (*ends, times))
     codes, separator = np.frombuffer(data, np.uint8), ord(layout.separator)
     if not _split(codes, separator, roles, src, dst, src_ends, dst_ends, numbers):
         return None
+    for text, used in zip(texts, (src_ends[-1], dst_ends[-1]), strict=True):
+        text.resize(used, shrink_to_fit=True)
     ids = (
         pa.Array.from_buffers(arrow.TEXT, lines, [None, *one])
         for one in zip(ends, texts, strict=True)

@@ -77,7 +77,7 @@ def read_meetings(
                 raise InputError(f"{name}: {doubt}")
             usable, skipped = usable + len(rows.meetings), skipped + len(rows.bad)
             filtered, empty = filtered + rows.filtered, empty + rows.empty
-            progress(file.raw.tell() if file.raw.seekable() else 0)
+            progress(rows.offset)
             if len(rows.meetings):
                 yield rows.meetings
 

@@ -30,6 +30,8 @@ class Rows(NamedTuple):
     #: How many rows the filter left out, and in how many nobody meets.
     filtered: int = 0
     empty: int = 0
+    #: About where in the file the stretch ends; 0 in a pipe.
+    offset: int = 0
 
 
 def sift_table(

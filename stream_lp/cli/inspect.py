@@ -1,0 +1,99 @@
+"""`stream-lp inspect`."""
+
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from stream_lp.avro.settings import RegistrySettings
+from stream_lp.cli.config import as_config
+from stream_lp.cli.options import command
+from stream_lp.cli.progress import progress
+from stream_lp.events.settings import InputSettings
+from stream_lp.files.settings import FileSettings
+from stream_lp.inspection.settings import FILE_EVENTS, TOPIC_EVENTS, InspectSettings
+from stream_lp.kafka.settings import KafkaSettings
+
+if TYPE_CHECKING:
+    from stream_lp.inspection.report import Report
+
+
+@command(
+    looking=InspectSettings,
+    fields=InputSettings,
+    reading=FileSettings,
+    kafka=KafkaSettings | None,
+    registry=RegistrySettings,
+)
+@click.argument(
+    "file", required=False, type=click.Path(exists=True, dir_okay=False, allow_dash=True)
+)
+def inspect(
+    file: str | None,
+    looking: InspectSettings,
+    fields: InputSettings,
+    reading: FileSettings,
+    kafka: KafkaSettings | None,
+    registry: RegistrySettings,
+) -> None:
+    """Look at a file or a topic, and suggest a configuration.
+
+    Reports the fields, times, disorder, hubs, repeats and sides, and estimates memory. It changes
+    nothing. Fields that are given stand; the others are guessed. Sent to a file, the report is
+    TOML that `run` and `replay` take as it is.
+
+    \b
+    stream-lp inspect messages.csv
+    stream-lp inspect --bootstrap-servers localhost:9092 --input chat > chat.toml
+    """
+    if not file and not kafka:
+        raise click.UsageError("Give a FILE, or --bootstrap-servers to read a topic.")
+
+    from stream_lp.cli.inspect_view import as_json, show
+    from stream_lp.inspection.advice import Advice
+
+    if file:
+        report = _of_file(file, looking, fields, reading)
+        given = as_config(reading)
+    else:
+        assert kafka
+        report = _of_topic(kafka, registry, looking, fields)
+        given = as_config(kafka) | {"input": looking.input} | as_config(registry)
+    given |= as_config(report.settings)
+    report.advice = [
+        *(Advice(key, value) for key, value in given.items() if key not in report.config),
+        *report.advice,
+        Advice("state_dir", "state", "where `run` keeps its snapshots"),
+    ]
+    if looking.json:
+        sys.stdout.buffer.write(as_json(report))
+    else:
+        show(report)
+
+
+def _of_file(
+    path: str, looking: InspectSettings, fields: InputSettings, reading: FileSettings
+) -> "Report":
+    from stream_lp.files.formats import opened
+    from stream_lp.inspection.report import inspect
+    from stream_lp.inspection.sources import FileSource
+
+    with progress("Reading"), opened(path, reading.encoding) as file:
+        source = FileSource(path, file, fields, looking.limit or FILE_EVENTS)
+        return inspect(source, fields, looking.window)
+
+
+def _of_topic(
+    kafka: KafkaSettings,
+    registry: RegistrySettings,
+    looking: InspectSettings,
+    fields: InputSettings,
+) -> "Report":
+    from stream_lp.inspection.report import inspect
+    from stream_lp.inspection.sources import TopicSource
+    from stream_lp.kafka import connect
+
+    with progress("Reading"):
+        with connect(kafka) as cluster:
+            source = TopicSource(cluster, looking.input, registry, looking.limit or TOPIC_EVENTS)
+        return inspect(source, fields, looking.window)

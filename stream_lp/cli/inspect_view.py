@@ -1,0 +1,210 @@
+"""The report of `inspect`, for people and for programs.
+
+Off a terminal every line of it is a comment or a setting, so the whole is a configuration file.
+"""
+
+import json
+import sys
+import textwrap
+from collections.abc import Iterator
+
+import click
+import msgspec
+import tomli_w
+
+from stream_lp.inspection.advice import Advice
+from stream_lp.inspection.report import Report
+
+_WIDTH, _LABEL = 98, 10
+_FIELDS_SHOWN = 30
+_LENGTHS = [("years", 31_557_600), ("days", 86_400), ("hours", 3600), ("min", 60), ("s", 1)]
+_MARKS = {"src": "src", "dst": "dst", "members": "members", "ts": "time", "filter": "filter"}
+
+
+def as_json(report: Report) -> bytes:
+    found = msgspec.to_builtins(report)
+    del found["settings"], found["advice"]
+    reasons = {one.key: one.why for one in report.advice if one.taken and one.why}
+    return (
+        json.dumps(found | {"config": report.config, "reasons": reasons}, indent=2).encode() + b"\n"
+    )
+
+
+def show(report: Report) -> None:
+    mark = "" if sys.stdout.isatty() else "# "
+    lines = [mark + line for line in _lines(report)]
+    lines += ["", click.style("# Suggested configuration", bold=True)]
+    settings = [_assignment(one) for one in report.advice]
+    width = max(len(text) for text, one in zip(settings, report.advice, strict=True) if one.why)
+    for text, one in zip(settings, report.advice, strict=True):
+        reason = click.style(f"  # {one.why}", dim=True) if one.why else ""
+        lines.append(click.style(text.ljust(width), dim=not one.taken) + reason if reason else text)
+    click.echo("\n".join(line.rstrip() for line in lines))
+
+
+def _lines(report: Report) -> Iterator[str]:
+    source = report.source
+    yield click.style(_safe(f"{source.name} ({source.format})"), bold=True)
+    yield from _entry("Read", _reading(report))
+    yield ""
+    yield from _fields(report)
+    yield ""
+    for label, text in _findings(report):
+        yield from _entry(label, text)
+    for note in report.notes:
+        yield from _entry("Note", note, colour="yellow")
+
+
+def _entry(label: str, text: str, colour: str = "cyan") -> Iterator[str]:
+    for part in text.split("\0"):
+        for line in textwrap.wrap(_safe(part), _WIDTH - _LABEL, break_on_hyphens=False):
+            yield click.style(label.ljust(_LABEL), fg=colour) + line
+            label = ""
+
+
+def _reading(report: Report) -> str:
+    source = report.source
+    noun = "record" if source.kind == "topic" else "row"
+    text = f"all {_count(source.records, noun)}"
+    if not source.complete:
+        end = "newest" if source.kind == "topic" else "first"
+        share = f", about {_share(source.share)} of the {source.kind}" if source.share else ""
+        text = f"only the {end} {_count(source.records, noun)}{share}; --limit reads more"
+    others = {
+        "left out by the filter": source.filtered,
+        "in which nobody meets": source.empty,
+        "null": source.tombstones,
+        "unusable": source.unusable,
+    }
+    if counts := [f"{count:,} {what}" for what, count in others.items() if count]:
+        text += "\0" + ", ".join(counts)
+    return text + (f"; the first is {source.first_reason}" if source.first_reason else "")
+
+
+def _fields(report: Report) -> Iterator[str]:
+    ranked = sorted(report.fields, key=lambda field: (not field.role, -field.present))
+    shown = [field for field in report.fields if field in ranked[:_FIELDS_SHOWN]]
+    rows = [("Used as", "Field", "Holds", "In", "Example")] + [
+        (
+            _MARKS.get(field.role or "", ""),
+            _safe(field.name)[:40],
+            field.kind,
+            _share(field.present),
+            _safe(field.example or "")[:32],
+        )
+        for field in shown
+    ]
+    name, kind = (max(len(row[column]) for row in rows) for column in (1, 2))
+    for at, (role, *cells) in enumerate(rows):
+        rest = f"{cells[0]:{name}}  {cells[1]:{kind}}  {cells[2]:>5}  {cells[3]}".rstrip()
+        yield click.style(role.ljust(_LABEL), fg="cyan" if at else None, dim=not at) + click.style(
+            rest, dim=not at or not role
+        )
+    if len(shown) < len(ranked):
+        yield " " * _LABEL + f"and {len(ranked) - len(shown)} more"
+
+
+def _findings(report: Report) -> Iterator[tuple[str, str]]:
+    time, graph, memory = report.time, report.graph, report.memory
+    units = " and ".join(time.units)
+    text = f"{units}; {_length(time.seconds)}, from {time.first} to {time.last}"
+    if time.events_per_second and time.resolution_seconds:
+        text += f"\0{_rate(time.events_per_second)}; steps of {_length(time.resolution_seconds)}"
+        text += f" or more, and the longest silence {_length(time.longest_gap_seconds)}"
+    yield "Time", text
+    yield "Disorder", _disorder(report)
+    yield "Strays", _strays(report)
+
+    loops = f", {graph.self_loops:,} of them from a node to itself" if graph.self_loops else ""
+    sizes = f"{_count(graph.nodes, 'node')} and {_count(graph.pairs, 'pair')}"
+    yield "Graph", f"{sizes}, from {_count(graph.events, 'event')}{loops}"
+    hubs = [
+        f"{hub.node[:30]!r} has {hub.neighbours:,} ({_share(hub.neighbours / graph.nodes)})"
+        for hub in graph.hubs
+    ]
+    yield "Hubs", f"by neighbours: {', '.join(hubs)}" if hubs else "none"
+    repeats = graph.repeats
+    yield (
+        "Repeats",
+        f"{_share(repeats.rate)} of events repeat a pair; "
+        f"{_share(repeats.returning)} of a frame's pairs met in an earlier one",
+    )
+    if not (sides := graph.sides):
+        yield "Sides", "one, since members meet alike"
+    elif sides.two_sided:
+        yield (
+            "Sides",
+            f"two-sided: {sides.sources:,} ids are only a src, {sides.destinations:,} only a dst",
+        )
+    else:
+        yield "Sides", f"one: {_count(sides.both, 'id')} both as src and as dst"
+
+    text = f"about {_bytes(memory.run_bytes)} to run, and {_bytes(memory.replay_bytes)} to replay"
+    if memory.run_bytes_in_a_year:
+        text += f"; {_bytes(memory.run_bytes_in_a_year)} after a year more at this rate"
+    if not report.source.complete:
+        text += (
+            f"\0projected from what was read, to {memory.nodes:,} nodes and {memory.pairs:,} pairs"
+        )
+    yield "Memory", text
+
+
+def _disorder(report: Report) -> str:
+    disorder = report.disorder
+    if disorder.unordered:
+        if report.source.kind == "file":
+            return "not in order of time, which is all the same to `replay` and `feed`"
+        return "not in order of time: `run` would take most events as late"
+    if not disorder.share:
+        return "none"
+    return (
+        f"{_share(disorder.share)} of records come after a later one; 99% are within "
+        f"{_length(disorder.p99_seconds)}, and all within {_length(disorder.max_seconds)}"
+    )
+
+
+def _strays(report: Report) -> str:
+    strays, parts = report.strays, []
+    if strays.distant:
+        parts.append(f"{strays.distant:,} over ten years from the rest, which will not count")
+    if strays.ahead:
+        parts.append(f"{strays.ahead:,} over a day ahead of the records around")
+    return f"{'; '.join(parts)}; such as {strays.example}" if parts else "none"
+
+
+def _assignment(advice: Advice) -> str:
+    values = advice.value if isinstance(advice.value, list) else [advice.value]
+    texts = [tomli_w.dumps({"v": one}).removeprefix("v = ").rstrip("\n") for one in values]
+    value = f"[{', '.join(texts)}]" if isinstance(advice.value, list) else texts[0]
+    return f"{'' if advice.taken else '# '}{advice.key} = {value}"
+
+
+def _safe(text: str) -> str:
+    """Users' text, which must neither steer a terminal nor end a comment."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def _count(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _share(share: float) -> str:
+    if 0 < share < 0.01 or 0.99 < share < 1:
+        return f"{min(max(share, 0.001), 0.999):.1%}"
+    return f"{share:.0%}"
+
+
+def _length(seconds: float) -> str:
+    unit, size = next((one for one in _LENGTHS if seconds >= 2 * one[1]), _LENGTHS[-1])
+    return f"{seconds / size:.3g} {unit}"
+
+
+def _rate(per_second: float) -> str:
+    units = [("a second", 1), ("a minute", 60), ("an hour", 3600), ("a day", 86_400)]
+    unit, seconds = next((one for one in units if per_second * one[1] >= 10), units[-1])
+    count = per_second * seconds
+    return f"{count:,.0f} events {unit}" if count >= 10 else f"{count:.2g} events {unit}"
+
+
+def _bytes(count: int) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 995e6 else f"{round(count / 1e6, -1):.0f} MB"

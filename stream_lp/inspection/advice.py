@@ -1,0 +1,96 @@
+"""Settings that suit what was measured, each with its reason."""
+
+from typing import Any, NamedTuple
+
+from stream_lp.events.duration import DAY_MS, parse_duration
+from stream_lp.events.window import Window
+from stream_lp.inspection.memory import Estimator
+from stream_lp.inspection.shape import Shape
+from stream_lp.inspection.timing import Disorder, Span
+from stream_lp.service.settings import MAX_DEFAULT_LATENESS_MS
+
+YEAR_MS = 365 * DAY_MS
+#: A horizon is suggested if a year more would take more memory than this.
+MEMORY_BUDGET = 8e9
+
+_WINDOWS = ["1s", "10s", "1m", "10m", "1h", "1d", "1w", "1mo", "1y"]
+_LEAST_FRAMES, _MOST_FRAMES, _EVENTS_IN_A_FRAME = 10, 4200, 50
+_LATENESSES = ["0s", "100ms", "1s", "2s", "6s", "10s", "30s", "1m", "2m", "5m", "10m", "30m"]
+_LATENESSES += ["1h", "2h", "6h", "12h", "1d", "2d", "1w", "4w"]
+_HORIZONS = [1, 2, 3, 5, 7, 10, 14, 20, 30, 60, 90, 180, 365, 1000, 3000, 10_000, 100_000]
+
+
+class Advice(NamedTuple):
+    key: str
+    value: Any
+    why: str = ""
+    #: Else it is only offered, as a comment.
+    taken: bool = True
+
+
+def window_for(span: Span) -> Advice:
+    """The shortest window whose frames are neither nearly empty nor countless."""
+    length_ms, rate = 1000 * span.seconds, (span.events_per_second or 0) / 1000
+    if not span.resolution_seconds:
+        return Advice("window", "1d", "a guess, since all events have one time")
+    # Months and years are not all as long as their mean.
+    finest = 0.85 * 1000 * span.resolution_seconds
+    possible = [one for one in _WINDOWS if Window(one).length_ms >= finest] or _WINDOWS[-1:]
+    chosen = possible[0]
+    for longer in possible[1:]:
+        ms = Window(chosen).length_ms
+        suits = rate * ms >= _EVENTS_IN_A_FRAME and length_ms / ms <= _MOST_FRAMES
+        if suits or length_ms / Window(longer).length_ms < _LEAST_FRAMES:
+            break
+        chosen = longer
+    ms = Window(chosen).length_ms
+    frames = int(length_ms // ms) + 1
+    each = rate * min(ms, length_ms)
+    return Advice("window", chosen, f"about {frames:,} frames of {each:,.0f} events")
+
+
+def lateness_for(disorder: Disorder, window: Window) -> Advice:
+    preset = min(window.length_ms // 10, MAX_DEFAULT_LATENESS_MS)
+    needed = 0 if disorder.unordered else 1000 * disorder.p999_seconds
+    enough = (one for one in _LATENESSES if parse_duration(one, "") >= max(preset, needed))
+    chosen = next(enough, _LATENESSES[-1])
+    if disorder.unordered:
+        return Advice("lateness", chosen, "the default, since this order says nothing of delays")
+    if needed <= preset:
+        return Advice("lateness", chosen, "the default, which covers the disorder")
+    return Advice("lateness", chosen, "waits for 99.9% of the events; lists come that much later")
+
+
+def exclude_for(shape: Shape, forgetting: bool) -> Advice:
+    returning = shape.repeats.returning
+    if returning >= 0.5:
+        return Advice(
+            "exclude", "none", f"{returning:.0%} of a frame's pairs have met before: who is next?"
+        )
+    if returning < 0.1 and not forgetting:
+        return Advice("exclude", "ever", "pairs seldom meet again: whom may each node know?")
+    return Advice("exclude", "last-frame", "which links will form, or come back?")
+
+
+def scorers_for(shape: Shape) -> list[Advice]:
+    if shape.sides and shape.sides.two_sided:
+        return [
+            Advice("two_sided", True, "no id is both a src and a dst"),
+            Advice("scorer", ["blend"], "the one that suggests items to users"),
+        ]
+    return [Advice("scorer", ["blend"], "it learns from the feed; event and lcf are the papers'")]
+
+
+def horizon_for(estimator: Estimator, frame_factor: float, year_factor: float) -> Advice:
+    """The factors say how many times the events that were read a frame holds, and a year more."""
+    shape = estimator.shape
+    if estimator.bytes(year_factor, shape.busiest_frame_events) <= MEMORY_BUDGET:
+        within = shape.repeats.within_frames
+        frames = next((one for one in _HORIZONS if one >= (within or 365)), _HORIZONS[-1])
+        why = "; 95% of returning pairs are back by then" if within else ""
+        return Advice("horizon", frames, f"not needed for memory{why}", taken=False)
+    sizes = {n: estimator.bytes(n * frame_factor, shape.busiest_frame_events) for n in _HORIZONS}
+    frames = max((n for n, size in sizes.items() if size <= MEMORY_BUDGET), default=1)
+    return Advice(
+        "horizon", frames, f"forgets old pairs, to stay near {sizes[frames] / 1e9:.1f} GB"
+    )

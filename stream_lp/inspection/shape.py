@@ -1,0 +1,150 @@
+"""The graph that some events make: its size and growth, hubs, repeats and sides."""
+
+import dataclasses
+import math
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from stream_lp.events import arrow
+from stream_lp.events.meetings import Meetings
+from stream_lp.events.window import Window
+
+_HUBS_SHOWN = 3
+#: A hub has at least this many neighbours, and this many times the mean.
+_HUB_DEGREE, _HUB_FACTOR = 20, 10
+
+Integers = NDArray[np.int64]
+
+
+class Hub(msgspec.Struct):
+    node: str
+    neighbours: int
+
+
+class Repeats(msgspec.Struct):
+    #: The share of events between a pair that had met before.
+    rate: float
+    #: Of each frame's pairs, the share that had met in an earlier frame.
+    returning: float
+    #: The frames within which 95% of those came back.
+    within_frames: int | None
+
+
+class Sides(msgspec.Struct):
+    two_sided: bool
+    #: Ids that occur only as src, only as dst, and as both.
+    sources: int
+    destinations: int
+    both: int
+
+
+class Shape(msgspec.Struct):
+    events: int
+    self_loops: int
+    nodes: int
+    pairs: int
+    mean_id_bytes: float
+    busiest_frame_events: int
+    #: With k times the events, there are k to these powers times the nodes and the pairs.
+    node_growth: float
+    pair_growth: float
+    hubs: list[Hub]
+    repeats: Repeats
+    #: None for groups, which have no direction.
+    sides: Sides | None
+
+
+class _Events(NamedTuple):
+    ids: pa.LargeStringArray
+    src: Integers
+    dst: Integers
+    ts: Integers
+
+
+def shape_of(meetings: Meetings, window: Window, limit: int) -> Shape:
+    """Of the first `limit` events."""
+    ids, src, dst, ts = _numbered(meetings, limit)
+    events, size, apart = len(ts), len(ids), src != dst
+    if not apart.all():
+        src, dst, ts = src[apart], dst[apart], ts[apart]
+    frames = window.index(ts)
+    frames -= frames.min() if len(frames) else 0
+    middle = np.median(frames) if len(frames) else 0
+
+    # One sort puts each pair's frames in order. Both must fit in a key.
+    coarser = (int(frames.max(initial=0)) + 1) * size**2 // 2**62 + 1
+    width = int(frames.max(initial=0)) // coarser + 1
+    keys = (np.minimum(src, dst) * size + np.maximum(src, dst)) * width + frames // coarser
+    keys.sort()
+    pairs, met = np.divmod(keys[_changes(keys)], width)
+    new = _changes(pairs)
+    gaps = np.diff(met, prepend=0)[~new] * coarser
+    low, high = np.divmod(pairs[new], size)
+    degrees = np.bincount(low, minlength=size) + np.bincount(high, minlength=size)
+    nodes = int(np.count_nonzero(degrees))
+
+    early = met[new] * coarser <= middle
+    early_nodes = np.zeros(size, np.bool_)
+    early_nodes[low[early]] = early_nodes[high[early]] = True
+    early_share = np.count_nonzero(frames <= middle) / max(len(frames), 1)
+    return Shape(
+        events=events,
+        self_loops=events - len(ts),
+        nodes=nodes,
+        pairs=len(low),
+        mean_id_bytes=float(arrow.byte_lengths(ids).mean()),
+        busiest_frame_events=int(np.unique_counts(frames).counts.max(initial=0)),
+        node_growth=_power(int(early_nodes.sum()), nodes, early_share),
+        pair_growth=_power(int(early.sum()), len(low), early_share),
+        hubs=_hubs(ids, degrees, 2 * len(low) / max(nodes, 1)),
+        repeats=Repeats(
+            rate=1 - len(low) / len(ts) if len(ts) else 0.0,
+            returning=len(gaps) / max(len(pairs), 1),
+            within_frames=math.ceil(np.quantile(gaps, 0.95)) if len(gaps) else None,
+        ),
+        sides=None if meetings.src is None else _sides(src, dst, degrees),
+    )
+
+
+def _numbered(meetings: Meetings, limit: int) -> _Events:
+    """Ids become numbers while lists are still short, before they are spelled out as pairs."""
+    sources = [] if meetings.src is None else [meetings.src]
+    coded = pa.chunked_array([meetings.others, *sources]).dictionary_encode()
+    others, *src = (chunk.indices for chunk in coded.chunks)
+    numbered = dataclasses.replace(meetings, src=src[0] if src else None, others=others)
+    events = numbered.events(0, limit)
+    ends = (arrow.to_numpy(end).astype(np.int64) for end in (events.src, events.dst))
+    return _Events(coded.chunks[-1].dictionary, next(ends), next(ends), events.ts)
+
+
+def _changes(ordered: Integers) -> NDArray[np.bool_]:
+    """Where a value differs from the one before."""
+    changes = np.ones(len(ordered), np.bool_)
+    changes[1:] = ordered[1:] != ordered[:-1]
+    return changes
+
+
+def _power(early: int, whole: int, share: float) -> float:
+    """The power by which a count grew from a share of the events to all. At worst, it is 1."""
+    if not early or share > 0.95:
+        return 1.0
+    return min(math.log(whole / early) / math.log(1 / share), 1.0)
+
+
+def _hubs(ids: pa.LargeStringArray, degrees: Integers, mean: float) -> list[Hub]:
+    large = np.flatnonzero(degrees >= max(_HUB_DEGREE, _HUB_FACTOR * mean))
+    largest = large[np.argsort(-degrees[large], kind="stable")[:_HUBS_SHOWN]]
+    return [Hub(ids[node].as_py(), int(degrees[node])) for node in largest.tolist()]
+
+
+def _sides(src: Integers, dst: Integers, degrees: Integers) -> Sides:
+    sends, receives = np.zeros((2, len(degrees)), np.bool_)
+    sends[src] = receives[dst] = True
+    both = int((sends & receives).sum())
+    # Separate pairs, or one sender's many recipients, show no sides yet.
+    mixing = all(degrees[side].max(initial=0) > 1 for side in (sends, receives))
+    return Sides(not both and mixing, int(sends.sum()) - both, int(receives.sum()) - both, both)

@@ -1,0 +1,122 @@
+"""What each field of some records holds."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+from itertools import chain, islice
+from typing import Any
+
+from stream_lp.events.ids import MAX_ID_BYTES
+from stream_lp.events.lists import BRACKETED, as_list
+from stream_lp.events.paths import EACH
+from stream_lp.events.times import NO_TIME, read_time
+
+_MOST_FIELDS = 200
+_MOST_ITEMS = 100
+_DEEPEST = 10
+_TIMES_TRIED = 200
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+")
+_NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]*)?([eE][+-]?[0-9]+)?")
+#: 1990 to 2100. Another number is a time only if its name says so.
+_LIKELY_MS = range(631_152_000_000, 4_102_444_800_000)
+
+
+@dataclass
+class Field:
+    path: str
+    #: By the number of the record. Nulls and empty cells are left out.
+    values: dict[int, Any]
+
+    @cached_property
+    def words(self) -> list[str]:
+        """Those of its path: `fromUser.id` has from, user and id."""
+        return [word.lower() for word in _WORD.findall(self.path)]
+
+    @cached_property
+    def kind(self) -> str:
+        kinds = Counter(map(_kind, self.values.values()))
+        if kinds["list"]:
+            return "list"
+        if kinds["number"] and kinds["integer"]:
+            kinds["number"] += kinds.pop("integer")
+        return max(kinds, key=kinds.__getitem__, default="null")
+
+    @cached_property
+    def counts(self) -> Counter[str]:
+        """How often each value occurs, as text. Lists count by their items."""
+        return Counter(map(text_of, chain.from_iterable(self.lists(None))))
+
+    @cached_property
+    def times(self) -> list[int]:
+        """Some of its values as times, if nearly all are."""
+        some = list(islice(self.values.values(), 0, None, len(self.values) // _TIMES_TRIED + 1))
+        times = [ms for one in some if (ms := read_time(one, "auto")) != NO_TIME]
+        return sorted(times) if len(times) >= 0.8 * len(some) else []
+
+    @property
+    def holds_dates(self) -> bool:
+        """Whether its values alone show it to be a time."""
+        if not self.times or self.kind not in ("integer", "number"):
+            return bool(self.times)
+        return self.times[len(self.times) // 2] in _LIKELY_MS
+
+    @cached_property
+    def may_be_ids(self) -> bool:
+        fit = (text for text in self.counts if len(text) <= MAX_ID_BYTES and text.count(" ") < 6)
+        sized = sum(map(self.counts.__getitem__, fit)) > 0.8 * self.counts.total()
+        return sized and self.kind in ("text", "integer", "list")
+
+    def lists(self, separator: str | None) -> Iterator[list[Any]]:
+        for value in self.values.values():
+            bracketed = isinstance(value, str) and BRACKETED.fullmatch(value)
+            yield as_list(value, "," if bracketed else separator)[:_MOST_ITEMS]
+
+
+def survey(records: list[dict[str, Any]]) -> list[Field]:
+    """The most common fields, in the order in which they first occur."""
+    found: defaultdict[str, dict[int, Any]] = defaultdict(dict)
+    for number, record in enumerate(records):
+        for path, value in _leaves(record, ""):
+            values = found[path]
+            if value is not None and value != "":
+                values[number] = value
+    for path in list(found):
+        # An empty list, or a null, stands where other records go deeper.
+        if EACH in path and (outer := found.pop(path.split(EACH)[0], None)):
+            found[path] |= {number: [] for number, value in outer.items() if value == []}
+    deeper = {path[: dot.start()] for path in found for dot in re.finditer(r"\.", path)}
+    paths = [path for path, values in found.items() if values or path not in deeper]
+    common = set(sorted(paths, key=lambda path: -len(found[path]))[:_MOST_FIELDS])
+    return [Field(path, dict(sorted(found[path].items()))) for path in paths if path in common]
+
+
+def text_of(value: object) -> str:
+    """As a filter would spell it."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _leaves(record: dict[str, Any], prefix: str, depth: int = 0) -> Iterator[tuple[str, Any]]:
+    for key, value in record.items():
+        path = prefix + key.replace(".", r"\.")
+        if isinstance(value, dict) and value and depth < _DEEPEST:
+            yield from _leaves(value, f"{path}.", depth + 1)
+        elif isinstance(value, list) and value and isinstance(value[0], dict) and EACH not in path:
+            items = defaultdict(list)
+            for item in filter(lambda one: isinstance(one, dict), value[:_MOST_ITEMS]):
+                for inner, leaf in _leaves(item, f"{path}{EACH}.", depth + 1):
+                    items[inner].append(leaf)
+            yield from items.items()
+        else:
+            yield path, value
+
+
+def _kind(value: object) -> str:
+    if isinstance(value, str):
+        if number := _NUMBER.fullmatch(value):
+            return "number" if number[1] else "integer"
+        return "list" if BRACKETED.fullmatch(value) else "text"
+    kinds = {bool: "boolean", int: "integer", float: "number", list: "list", date: "time"}
+    return next((name for kind, name in kinds.items() if isinstance(value, kind)), "other")
