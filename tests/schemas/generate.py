@@ -1,0 +1,110 @@
+"""The JSON Schemas in stream_lp/schemas, from the code. `make docs` writes them there."""
+
+import inspect
+import json
+import re
+from pathlib import Path
+from typing import get_args
+
+import msgspec
+
+from stream_lp import subscribing
+from stream_lp.events.ids import MAX_ID_BYTES
+from stream_lp.service import formats
+from stream_lp.settings import ScorerName
+
+FOLDER = Path(__file__).parents[2] / "stream_lp" / "schemas"
+
+ID = {
+    "description": f"Text of 1 to {MAX_ID_BYTES} bytes in UTF-8. An integer stands for its digits.",
+    "type": ["string", "integer"],
+    "minLength": 1,
+    "maxLength": MAX_ID_BYTES,
+}
+FRAME_END = {"description": "The frame's end, in UTC.", "type": "string", "format": "date-time"}
+_COMMENT = re.compile(r"((?:^    #: .*\n)+)    (\w+):", re.MULTILINE)
+
+
+def schemas():
+    """The text of each file, by its name."""
+    made = {"input": _input(), "control": _control(), "list": _list()}
+    made |= {"frame": _frame(), "rejected": _of(formats.Rejection)}
+    head = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return {
+        f"{name}.schema.json": json.dumps(head | schema, indent=2) + "\n"
+        for name, schema in made.items()
+    }
+
+
+def _input():
+    others = {"type": "array", "items": ID}
+    return {
+        "title": "Interaction",
+        "description": "A record of the input topic, or a line of JSON Lines, under the default "
+        "field names. Other fields are not read.",
+        "type": "object",
+        "properties": {
+            "src": ID,
+            "dst": {"description": "An id, or several that src meets.", "oneOf": [ID, others]},
+            "ts": {
+                "description": "ISO 8601, or a number since the Unix epoch, in the years 1 to "
+                "9999. Without it, the Kafka record's own timestamp serves.",
+                "type": ["string", "number"],
+                "pattern": r"^\s*[+-]?\.?[0-9]",
+            },
+        },
+        "required": ["src", "dst"],
+    }
+
+
+def _control():
+    schema = _of(formats.ControlRecord)
+    schema["properties"] |= {"node": ID, "other": {"description": "Another node than `node`."}}
+    return schema | {
+        "if": {"properties": {"action": {"const": "delete"}}},
+        "then": {"properties": {"other": {"type": "null"}}},
+        "else": {"properties": {"other": ID}, "required": ["other"]},
+    }
+
+
+def _list():
+    schema = _of(subscribing.NodeList)
+    schema["description"] = (
+        "A node's list, best first: a line of `replay`, or a record of `<output>.<scorer>`. There "
+        "its key is the node's id, and a null in its place says that the list is empty."
+    )
+    scorer = {"type": "string", "examples": list(get_args(ScorerName))}
+    schema["properties"] |= {"as_of": FRAME_END, "scorer": scorer}
+    schema["required"].append("scorer")
+    known = schema["$defs"]["Candidate"]["properties"]["known"]
+    known["description"] = "Whether the pair is in the graph."
+    return schema
+
+
+def _frame():
+    recovery = {"description": "The service's own notes, for its restarts.", "type": "object"}
+    return _of(formats.FrameRecord, as_of=FRAME_END, recovery=recovery)
+
+
+def _of(struct, **properties):
+    """A struct's schema, with the comments on its fields as their descriptions."""
+    _, defined = msgspec.json.schema_components([struct])
+    for name, definition in defined.items():
+        source = inspect.getsource(getattr(inspect.getmodule(struct), name))
+        for comment, field in _COMMENT.findall(source):
+            text = " ".join(line.removeprefix("    #: ") for line in comment.splitlines())
+            definition["properties"][field]["description"] = text
+    schema = defined[struct.__name__]
+    schema["properties"] |= properties
+
+    used, unseen = {}, [schema]
+    while unseen:
+        names = set(re.findall(r"#/\$defs/(\w+)", json.dumps(unseen.pop()))) - used.keys()
+        used |= {name: defined[name] for name in sorted(names)}
+        unseen += [defined[name] for name in sorted(names)]
+    return schema | ({"$defs": used} if used else {})
+
+
+if __name__ == "__main__":
+    for name, text in schemas().items():
+        (FOLDER / name).write_text(text, "utf-8")
