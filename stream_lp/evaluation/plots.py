@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.dates import ConciseDateConverter
+from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
@@ -25,7 +25,7 @@ _BASELINES = {
     "jaccard": ("#888888", "-."),
     "preferential-attachment": ("#888888", ":"),
 }
-_MOST_POINTS = 40
+_MOST_POINTS = 30
 
 
 class Plot(NamedTuple):
@@ -39,25 +39,21 @@ def live_plots(result: Evaluation) -> Iterator[Plot]:
     methods = sorted(everything.methods, key=lambda name: -everything.methods[name].hits)
 
     figure, axes = _figure("", f"recall@{k}")
-    step = -(-len(frames.frame) // _MOST_POINTS)
-    starts = np.arange(0, len(frames.frame), step)
-    links = np.add.reduceat(frames.links, starts).astype(float)
+    elapsed = np.array(frames.frame) - frames.frame[0]
+    step = int(elapsed[-1]) // _MOST_POINTS + 1
+    points = elapsed // step
+    # A point without links is NaN, which breaks the lines.
+    links = np.bincount(points, frames.links)
     links[links == 0] = np.nan
-    times = np.array(frames.start_ms, "datetime64[ms]")[starts]
-    axes.xaxis.set_converter(ConciseDateConverter())  # type: ignore[no-untyped-call]
+    starts = np.interp(step * np.arange(len(links)), elapsed, frames.start_ms)
+    times = starts.astype("datetime64[ms]")
     for name in methods:
-        recall = np.add.reduceat(frames.hits[name], starts) / links
-        axes.plot(
-            times,
-            recall,
-            marker="o",
-            markersize=3 * (name in _SCORERS or len(starts) < 4),
-            **_style(name),
-        )
-    pooled = f" Each point pools {step} frames." if step > 1 else ""
-    yield Plot(
-        "By frame", f"The share of links that were on a list.{pooled}", _finish(figure, axes)
-    )
+        axes.plot(times, np.bincount(points, frames.hits[name]) / links, marker=".", **_style(name))
+    dates = ConciseDateFormatter(axes.xaxis.get_major_locator())  # type: ignore[no-untyped-call]
+    axes.xaxis.set_major_formatter(dates)
+    caption = "The share of links that were on a list."
+    caption += f" Each point pools {step} frames." if step > 1 else ""
+    yield Plot("By frame", caption, _finish(figure, axes))
 
     figure, axes = _figure("wrong suggestions for each node", "recall")
     for name in methods:
@@ -85,7 +81,7 @@ def lcf_plots(result: LcfResult) -> Iterator[Plot]:
     numbers = [snapshot.snapshot for snapshot in result.snapshots]
     for name in result.auc:
         aucs = [snapshot.auc[name] for snapshot in result.snapshots]
-        axes.plot(numbers, aucs, marker="o", markersize=3, **_style(name))
+        axes.plot(numbers, aucs, marker=".", **_style(name))
     axes.set_xticks(numbers)
     caption = "How well each snapshot predicts the next."
     yield Plot("By snapshot", caption, _finish(figure, axes, shares=False))
@@ -109,7 +105,7 @@ def _alpha_sweep(
     sweep: Sequence[tuple[float, float]], alpha: float, measure: str
 ) -> tuple[Figure, Axes]:
     figure, axes = _figure("alpha", measure)
-    axes.plot(*zip(*sweep, strict=True), marker="o", markersize=3, **_style("event"))
+    axes.plot(*zip(*sweep, strict=True), marker=".", **_style("event"))
     axes.axvline(alpha, color="#888888", linestyle=":", label=f"alpha = {alpha:g}, as set")
     return figure, axes
 
@@ -126,7 +122,7 @@ def _style(name: str) -> dict[str, Any]:
     if name in _SCORERS:
         return {"label": name, "color": _SCORERS[name], "linewidth": 2, "zorder": 3}
     colour, dashes = _BASELINES[name]
-    return {"label": name, "color": colour, "linestyle": dashes, "linewidth": 1.2}
+    return {"label": name, "color": colour, "linestyle": dashes, "linewidth": 1.2, "markersize": 3}
 
 
 def _finish(figure: Figure, axes: Axes, shares: bool = True) -> Figure:

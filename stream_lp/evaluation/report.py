@@ -28,11 +28,15 @@ def html_report(result: Result, title: str) -> str:
         plots = live_plots(result)
     else:
         plots = soares_plots(result) if isinstance(result, SoaresResult) else lcf_plots(result)
+    said = list(summary(result))
+    if isinstance(result, Evaluation):
+        # A terminal shows the end of what it prints, and a page its start.
+        said.insert(1, said.pop())
     parts = [
         '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width">',
         f"<title>{escape(title)}</title>\n<style>{_STYLE}</style>\n<h1>{escape(title)}</h1>",
-        *(_table(p) if isinstance(p, Table) else f"<p>{escape(p)}</p>" for p in summary(result)),
+        *(_table(p) if isinstance(p, Table) else f"<p>{escape(p)}</p>" for p in said),
         *map(_plot, plots),
     ]
     return "\n".join(parts) + "\n</html>\n"

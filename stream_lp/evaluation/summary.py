@@ -37,7 +37,7 @@ def _live(result: Evaluation) -> Iterator[str | Table]:
     settings, groups, frames = result.settings, result.groups, result.by_frame.frame
     yield (
         f"Each node's top {settings.top_k}, judged against the next frame of {settings.window}, in "
-        f"{_counted(len(frames), 'frame')} from {result.start} to {result.end}."
+        f"{_counted(len(frames), 'frame')} from {_day(result.start)} to {_day(result.end)}."
     )
     if groups["new"].links and groups["repeated"].links:
         yield _links_table("All links", groups["all"], result)
@@ -61,6 +61,8 @@ def _live(result: Evaluation) -> Iterator[str | Table]:
             f"Left out: {_counted(result.excluded_links, 'link')} that exclude = "
             f"{settings.exclude} bars from every list."
         )
+    if groups["new"].links and groups["repeated"].links:
+        notes.append("For lists that hold new links alone, use --exclude ever.")
     yield " ".join(notes)
     yield _advice(result)
 
@@ -109,7 +111,7 @@ def _soares(result: SoaresResult) -> Iterator[str | Table]:
     chosen = f", chosen on frame {result.rewards_chosen_on}" if result.rewards_chosen_on else ""
     yield (
         f"Soares and Prudêncio's experiment: frame {result.frame} of {result.window}, which starts "
-        f"at {result.start}, predicted from those before. {result.positives:,} of "
+        f"at {_day(result.start)}, predicted from those before. {result.positives:,} of "
         f"{result.candidates:,} candidate pairs link in it. The rewards are {result.innovative:g}, "
         f"{result.conservative:g} and {result.regressive:g}{chosen}, and alpha is {result.alpha:g}."
     )
@@ -168,6 +170,10 @@ def _tuning(result: Tuning) -> Iterator[str | Table]:
 
 def _setting(value: object) -> str:
     return "none" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def _day(instant: str) -> str:
+    return instant.removesuffix("T00:00:00Z")
 
 
 def _counted(number: int, noun: str) -> str:

@@ -53,6 +53,12 @@ class Swept(NamedTuple):
     links: int
 
 
+class _Grid(NamedTuple):
+    rewards: Floats
+    alphas: Floats
+    hits: Integers
+
+
 class _Candidates(NamedTuple):
     """One query's candidates, its neighbours first, and room to rank them."""
 
@@ -60,13 +66,27 @@ class _Candidates(NamedTuple):
     #: By kind of reward and place: the pair's own total, and the sum of those around it.
     own: Floats
     around: Floats
-    #: By node: sums over wedges, and 1 + its place.
+    #: By node: sums over wedges, and 1 + its place if it has one.
     sums: Records
     barred: Bytes
     reached: Nodes
     best: Nodes
     best_scores: Floats
     rivals: Records
+
+    @classmethod
+    def room_for(cls, size: int, top_k: int) -> "_Candidates":
+        return cls(
+            nodes=np.empty(size, np.uint32),
+            own=np.empty((3, size)),
+            around=np.empty((3, size)),
+            sums=np.zeros(size, _SUMS),
+            barred=np.zeros(size, np.uint8),
+            reached=np.empty(size + 1, np.uint32),
+            best=np.empty(top_k, np.uint32),
+            best_scores=np.empty(top_k),
+            rivals=np.empty(size, _ENTRY),
+        )
 
 
 def sweep(
@@ -76,21 +96,17 @@ def sweep(
     rewards: Sequence[Rewards],
     alphas: Sequence[float],
 ) -> Swept:
-    """The hits of `event` at each point of a grid, under some settings' beta and horizon."""
-    earnings, size, top_k = Earnings(timeline, settings), timeline.node_limit + 1, settings.top_k
-    room = _Candidates(
-        *(np.empty(size, np.uint32), np.empty((3, size)), np.empty((3, size))),
-        *(np.zeros(size, _SUMS), np.zeros(size, np.uint8), np.empty(size, np.uint32)),
-        *(np.empty(top_k, np.uint32), np.empty(top_k), np.empty(size, _ENTRY)),
-    )
-    grid = np.array(rewards, np.float64), np.array(alphas, np.float64)
+    """The hits of `event` under some settings' beta and horizon. `alphas` are in rising order."""
+    earnings = Earnings(timeline, settings)
+    room = _Candidates.room_for(timeline.node_limit, settings.top_k)
     hits, links = np.zeros((len(rewards), len(alphas)), np.int64), 0
+    grid = _Grid(np.array(rewards, np.float64), np.array(alphas, np.float64), hits)
     for frame in sample.frames:
         totals, adjacency = earnings.after(frame - 1), earnings.graph.adjacency
         truth = timeline.reveal(frame, earnings.graph)
         rows = sample.rows(truth, frame, timeline.ranks)
         graph = adjacency.nodes, adjacency.slots, totals
-        links += _sweep_frame(*graph, timeline.ranks, truth, rows, room, *grid, hits)
+        links += _sweep_frame(*graph, timeline.ranks, truth, rows, room, grid)
     return Swept(hits, links)
 
 
@@ -154,24 +170,20 @@ def _weighted(parts: Floats, place: int, rewards: Floats) -> float:
 
 
 @subroutine
-def _find_rivals(
-    room: _Candidates, linked: int, size: int, rewards: Floats, alpha: float, ranks: Hashes
+def _best_strangers(
+    room: _Candidates, linked: int, size: int, rewards: Floats, gain: int, ranks: Hashes
 ) -> int:
-    """List the best k candidates that are not neighbours, and then all that are."""
+    """Make the best k candidates that are not neighbours the first rivals. Returns how many."""
     count, least = 0, -np.inf
     for place in range(linked, size):
-        around = _weighted(room.around, place, rewards) if alpha else 0.0
+        around = gain * _weighted(room.around, place, rewards)
         if around >= least:
             count = offer(room.best, room.best_scores, count, room.nodes[place], around, ranks)
             least = room.best_scores[count - 1] if count == len(room.best) else least
     for index in range(count):
         rival = room.rivals[index]
         rival.node, rival.own, rival.around = room.best[index], 0.0, room.best_scores[index]
-    for place in range(linked):
-        rival = room.rivals[count + place]
-        rival.node, rival.own = room.nodes[place], _weighted(room.own, place, rewards)
-        rival.around = _weighted(room.around, place, rewards)
-    return count + linked
+    return count
 
 
 @subroutine
@@ -187,6 +199,36 @@ def _is_listed(
     return True
 
 
+@subroutine
+def _try_grid(
+    room: _Candidates, linked: int, size: int, partners: Nodes, ranks: Hashes, grid: _Grid
+) -> None:
+    # Under an alpha of 0, which comes first, strangers tie whatever the rewards.
+    zeros, strangers = int(grid.alphas[0] == 0), 0
+    for gain in range(1 - zeros, 2):
+        for point in range(len(grid.rewards)):
+            rewards = grid.rewards[point]
+            if gain or not point:
+                strangers = _best_strangers(room, linked, size, rewards, gain, ranks)
+            rivals = room.rivals[: strangers + linked]
+            for place in range(linked):
+                rival = rivals[strangers + place]
+                rival.node, rival.own = room.nodes[place], _weighted(room.own, place, rewards)
+                rival.around = _weighted(room.around, place, rewards)
+            for other in partners:
+                place = room.sums[other].place - 1
+                if place < 0:
+                    continue
+                own = _weighted(room.own, place, rewards) if place < linked else 0.0
+                around = _weighted(room.around, place, rewards)
+                for column in range(gain * zeros, len(grid.alphas) if gain else zeros):
+                    alpha = grid.alphas[column]
+                    listed = _is_listed(
+                        rivals, other, own + alpha * around, alpha, len(room.best), ranks
+                    )
+                    grid.hits[point, column] += listed
+
+
 @kernel
 def _sweep_frame(
     nodes: Records,
@@ -196,12 +238,10 @@ def _sweep_frame(
     truth: Truth,
     rows: Integers,
     room: _Candidates,
-    grid: Floats,
-    alphas: Floats,
-    hits: Integers,
+    grid: _Grid,
 ) -> int:
-    """Adds to `hits`, and returns the number of links."""
-    links, rivals, top_k = 0, 0, len(room.best)
+    """Adds to the grid's hits, and returns the number of links."""
+    links = 0
     for row in rows:
         mark_barred(truth, row, room.barred, 1)
         reached, linked, size = _gather(nodes, slots, totals, truth.meetings.nodes[row], room)
@@ -211,19 +251,8 @@ def _sweep_frame(
         for index in range(len(partners)):
             links += truth.kinds[truth.meetings.offsets[row] + index] != BARRED
             within_reach |= room.sums[partners[index]].place > 0
-        for point in range(len(grid) if within_reach else 0):
-            rewards = grid[point]
-            for column in range(len(alphas)):
-                alpha = alphas[column]
-                if column == 0 or (alpha == 0) != (alphas[column - 1] == 0):
-                    rivals = _find_rivals(room, linked, size, rewards, alpha, ranks)
-                for other in partners:
-                    place = room.sums[other].place - 1
-                    if place >= 0:
-                        own = _weighted(room.own, place, rewards) if place < linked else 0.0
-                        score = own + alpha * _weighted(room.around, place, rewards)
-                        listed = _is_listed(room.rivals[:rivals], other, score, alpha, top_k, ranks)
-                        hits[point, column] += listed
+        if within_reach:
+            _try_grid(room, linked, size, partners, ranks, grid)
 
         for some in room.reached[:reached], room.nodes[:linked]:
             for other in some:
