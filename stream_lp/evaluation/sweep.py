@@ -16,11 +16,12 @@ from stream_lp.evaluation.grid import FINER_ALPHAS, Rewards
 from stream_lp.evaluation.timeline import Earnings, Timeline
 from stream_lp.evaluation.truth import BARRED, Truth, mark_barred, partners_of
 from stream_lp.graph.adjacency import Slots
+from stream_lp.graph.links import Links
 from stream_lp.jit import kernel, subroutine, unsigned
 from stream_lp.settings import ModelSettings
 
 # A sweep judges no more than about so many, spread evenly.
-_MOST_FRAMES, _MOST_QUERIES = 200, 15_000
+_MOST_FRAMES, _MOST_QUERIES, _MOST_WEDGES = 200, 15_000, 10**9
 _SUMS = record(
     innovative=np.float64, conservative=np.float64, regressive=np.float64, place=np.int64
 )
@@ -38,8 +39,12 @@ class Sample(NamedTuple):
     def of(cls, timeline: Timeline, frames: Sequence[int]) -> "Sample":
         # Not every n-th, which could be the same hour of every day.
         some = np.sort(np.random.default_rng(0).permutation(frames)[:_MOST_FRAMES]).tolist()
-        nodes = sum(len(timeline.meetings(frame).nodes) for frame in some)
-        return cls(some, min(1.0, _MOST_QUERIES / nodes))
+        nodes = np.concatenate([timeline.meetings(frame).nodes for frame in some])
+        graph = timeline.advance(timeline.new_graph(timeline.settings), some[-1])
+        links = Links.of(graph.adjacency, np.arange(timeline.node_limit, dtype=np.uint32))
+        degrees = np.diff(links.offsets)
+        wedges = np.bincount(links.owners, degrees[links.neighbour], len(degrees))[nodes].sum()
+        return cls(some, min(1.0, _MOST_QUERIES / len(nodes), _MOST_WEDGES / wedges))
 
     def rows(self, truth: Truth, frame: int, ranks: Hashes) -> Integers:
         rows = truth.query_rows()
