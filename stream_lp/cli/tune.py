@@ -1,6 +1,7 @@
 """`stream-lp tune`."""
 
 import logging
+from collections.abc import Container
 from dataclasses import dataclass
 from dataclasses import fields as fields_of
 from pathlib import Path
@@ -15,7 +16,7 @@ from stream_lp.cli.showing import show
 from stream_lp.errors import SettingsError
 from stream_lp.events.settings import InputSettings
 from stream_lp.files.settings import FileSettings
-from stream_lp.settings import ModelSettings, setting
+from stream_lp.settings import ModelSettings, require, setting
 
 log = logging.getLogger(__name__)
 
@@ -55,6 +56,7 @@ def tune(
     from stream_lp.evaluation import tuning
     from stream_lp.files.output import open_output
 
+    require(str(output.out) != "-", "out", "-", "a file; --json prints the settings too")
     require_apart(output.out, file)
     if output.out.is_file() and not output.overwrite:
         raise SettingsError(f"{output.out} exists; name another with --out, or add --overwrite")
@@ -68,7 +70,7 @@ def tune(
     log.info("Wrote %s, which run, replay and evaluate take as --config.", output.out)
 
 
-def _keys(settings: Any, always: frozenset[str] | set[str] = frozenset()) -> dict[str, Any]:
+def _keys(settings: Any, always: Container[str] = ()) -> dict[str, Any]:
     """A group's settings by their keys: those that are not defaults, and some in any case."""
     values = {declared: getattr(settings, declared.name) for declared in fields_of(settings)}
     return {

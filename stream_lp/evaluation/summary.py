@@ -161,6 +161,8 @@ def _tuning(result: Tuning) -> Iterator[str | Table]:
         yield "Keep the settings as they are: no others did better."
     elif result.recommended == best.settings:
         yield f"Use the new settings: they gain on the held-out frames ({_points(result.gain)})."
+        if best.settings.horizon != given.settings.horizon:
+            yield "The horizon applies to the other scorers too: `evaluate` shows what it does there."
     else:
         yield (
             "Keep the settings as they are: the best found show no clear gain on the held-out "
