@@ -5,7 +5,7 @@ BIN := .venv/bin
 UV := $(BIN)/uv
 READY := .venv/ready
 
-.PHONY: install demo stack test chaos soak lint bench bench-quick lock docs
+.PHONY: install demo stack kernels test chaos soak lint bench bench-quick lock docs
 
 install: $(READY)
 
@@ -15,9 +15,11 @@ demo: $(READY)
 stack: $(READY)
 	$(BIN)/python -m deploy.local
 
-# Kernels come first, or each worker would compile them.
-test: $(READY)
+kernels: $(READY)
 	$(BIN)/python deploy/compile_kernels.py
+
+# Kernels come first, or each worker would compile them.
+test: kernels
 	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder
 
 chaos: $(READY)

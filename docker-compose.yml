@@ -122,14 +122,13 @@ services:
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/stream-lp.json
       GF_ANALYTICS_REPORTING_ENABLED: "false"
       GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
-      GF_PLUGINS_PREINSTALL_DISABLED: "true"
     volumes:
       - ./deploy/grafana/datasources.yml:/etc/grafana/provisioning/datasources/stream-lp.yml:ro
       - ./deploy/grafana/providers.yml:/etc/grafana/provisioning/dashboards/stream-lp.yml:ro
       - ./deploy/grafana/dashboard.json:/etc/grafana/dashboards/stream-lp.json:ro
       - grafana:/var/lib/grafana
     healthcheck:
-      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:3000/api/health"]
+      test: [CMD, curl, --fail, --silent, "http://127.0.0.1:3000/api/health"]
       interval: 5s
       start_period: 2m
 

@@ -1,13 +1,30 @@
-"""Runs each of the engine's kernels once, so that the image holds them compiled."""
+"""Compiles the kernels, for the image to hold them and for the tests' workers to share them."""
 
-from stream_lp import LinkPredictor, synthetic
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import get_args
 
-feed = synthetic.generate(nodes=2000, events=10_000, days=100)
-predictor = LinkPredictor(window="1d", horizon=20)
-for start in range(0, len(feed.ts), 100):
-    predictor.add(feed.batch(slice(start, start + 100)))
-    update = predictor.flush()
-    for scorer in predictor.settings.scorers:
-        list(update.lists(scorer))
-        predictor.top_pairs(scorer)
-LinkPredictor.from_state(predictor.settings, predictor.state())
+from stream_lp.service.warmup import warm_up
+from stream_lp.settings import ModelSettings, ScorerName
+from stream_lp.synthetic import generate
+
+COMMANDS = [
+    "evaluate small.csv --window 1d",
+    "evaluate small.csv --protocol lcf",
+    "tune small.csv --window 1d",
+    "replay large.csv --window 1d",  # Only a large file is read by a kernel.
+]
+
+warm_up(ModelSettings(window="1s", scorers=get_args(ScorerName)))
+
+with TemporaryDirectory() as folder:
+    rows = "".join(f"{src},{dst},{ts}\n" for src, dst, ts in zip(*generate(100, 1000), strict=True))
+    Path(folder, "small.csv").write_text(rows)
+    Path(folder, "large.csv").write_text(rows * 1000)
+    for command in COMMANDS:
+        words = [sys.executable, "-m", "stream_lp", *command.split()]
+        done = subprocess.run(words, cwd=folder, capture_output=True, text=True)
+        if done.returncode:
+            sys.exit(done.stderr)

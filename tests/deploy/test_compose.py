@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,11 @@ from tests.deploy.tools import run
 
 
 def read_services(**variables):
-    compose = ["docker-compose"] if shutil.which("docker-compose") else ["docker", "compose"]
+    plugin = ["docker", "compose"]
+    has_plugin = (
+        shutil.which("docker") and not subprocess.run(plugin, capture_output=True).returncode
+    )
+    compose = plugin if has_plugin else ["docker-compose"]
     text = run(*compose, "config", "--format", "json", env=os.environ | variables)
     return json.loads(text)["services"]
 
