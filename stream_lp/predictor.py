@@ -2,12 +2,12 @@
 
 Events wait until their frame is *sealed*, after which it takes no more, and then *closed*, which
 applies it to the graph and refreshes the lists. Sealing is free, and closing many frames at once
-costs little more than closing one, with the same result.
+gives the same result as one by one. But for the learned scorer, it costs little more than one.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
-from typing import Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,13 +29,20 @@ from stream_lp.results import Intake, Update
 from stream_lp.settings import TIME_UNITS, ModelOptions, ModelSettings, TimeUnit, require
 from stream_lp.shard import Shard
 
+if TYPE_CHECKING:
+    from stream_lp.blend import Blend
+
 # Interning reserves room as if every unknown id were distinct, so it goes a slice at a time.
 _EVENTS_AT_ONCE = 1 << 18
 _PART_EVENTS = 1 << 18
 
 
 def in_this_process(settings: ModelSettings, threads: int | None) -> Model:
-    return Shard(settings, threads)
+    if "blend" not in settings.scorers:
+        return Shard(settings, threads)
+    from stream_lp.blend import Blend
+
+    return Blend(settings, threads)
 
 
 class LinkPredictor(Lookups):
@@ -89,11 +96,18 @@ class LinkPredictor(Lookups):
         """
         return self.add(to_batch(src, dst, ts, self._time_unit))
 
-    def add(self, batch: EventBatch) -> Intake:
-        """Take checked events. One whose frame is sealed counts in the oldest open frame."""
+    def add(self, batch: EventBatch, strict: bool = True) -> Intake:
+        """Take checked events. One whose frame is sealed counts in the oldest open frame.
+
+        If they would put an id on both sides of a two-sided feed, raises `InputError` and takes
+        none. If not `strict`, the earliest event decides, and frames close without the others.
+        """
+        if strict and self.settings.two_sided:
+            kept = batch[~self.deleted(batch)] if self._deleted else batch
+            cast("Blend", self.model).require_sides(kept, self._ids, self._waiting)
         if len(batch) > _EVENTS_AT_ONCE:
             starts = range(0, len(batch), _EVENTS_AT_ONCE)
-            parts = [self.add(batch[start : start + _EVENTS_AT_ONCE]) for start in starts]
+            parts = [self.add(batch[start : start + _EVENTS_AT_ONCE], False) for start in starts]
             return Intake(*map(sum, zip(*parts, strict=True)))
         kept = batch[~self.deleted(batch)] if self._deleted else batch
         src, dst = self._ids.intern(kept.src), self._ids.intern(kept.dst)
@@ -106,6 +120,12 @@ class LinkPredictor(Lookups):
             np.maximum(events.frame, oldest_open, out=events.frame)
         self._waiting.add(events)
         return Intake(len(events.src), late, len(batch) - len(events.src))
+
+    def clashing(self, batch: EventBatch) -> NDArray[np.bool_]:
+        """Which events of a two-sided feed put an id on another side than closed frames did."""
+        if not self.settings.two_sided:
+            return np.zeros(len(batch), np.bool_)
+        return cast("Blend", self.model).clashing(batch, self._ids)
 
     def advance(self, ts: Any) -> Update:
         """Close every frame that ends at or before a time."""
@@ -267,9 +287,13 @@ class LinkPredictor(Lookups):
         ends = self._ids.intern(
             arrow.from_strings([str(end) for wish in wishes for end in wish[1:]])
         )
-        censored = self._hidden.apply([wish.action for wish in wishes], ends[::2], ends[1::2])
+        self._hidden.apply([wish.action for wish in wishes], ends[::2], ends[1::2])
         self._grow()
-        self.model.hide(self._hidden.keys, censored)
+        # Even if nothing changed for them, or a learned list would depend on how controls group.
+        named = [wish.node for wish in controls if wish.other is not None]
+        named += [wish.other for wish in controls if wish.other and "block" in wish.action]
+        censored = self.numbers(arrow.from_strings(list(map(str, named))))
+        self.model.hide(self._hidden.keys, np.unique(censored[censored != UNKNOWN]))
         if len(erased):
             self.model.erase(erased)
 

@@ -14,7 +14,7 @@ from typing import Any, Literal, TypedDict, get_args, get_origin
 from stream_lp.errors import SettingsError
 from stream_lp.events.duration import parse_window
 
-ScorerName = Literal["event", "lcf"]
+ScorerName = Literal["event", "lcf", "blend"]
 Beta = Literal["log", "constant", "linear", "exponential"]
 Exclude = Literal["last-frame", "ever", "none"]
 FirstFrame = Literal["counted", "silent"]
@@ -34,6 +34,8 @@ STATE_SETTINGS = (
     "first_frame",
     "two_sided",
 )
+
+_PAPERS_SCORERS = ("event", "lcf")
 
 MAX_TOP_K = 10_000
 MAX_REWARD = 1e12
@@ -84,7 +86,7 @@ class ModelSettings:
         help="Length of a frame: 30s, 5m, 1h, 1d, 1w, 1mo, 1y and so on.", metavar="LENGTH"
     )
     scorers: tuple[ScorerName, ...] = setting(
-        ("event", "lcf"), help="Score to rank by; repeat for several.", name="scorer"
+        _PAPERS_SCORERS, help="Score to rank by; repeat for several.", name="scorer"
     )
     top_k: int = setting(10, help="Predictions in each node's list.")
     exclude: Exclude = setting(
@@ -122,6 +124,9 @@ class ModelSettings:
         named = [self.scorers] if isinstance(self.scorers, str) else list(self.scorers)
         usable = bool(named) and all(name in known for name in named)
         require(usable, "scorer", named, f"one or more of {', '.join(known)}")
+        if self.two_sided:
+            # The papers' scores would pair users with users, so they stay only if asked for.
+            named = ["blend"] if self.scorers is _PAPERS_SCORERS else [*named, "blend"]
         object.__setattr__(self, "scorers", tuple(dict.fromkeys(named)))
 
         if isinstance(self.top_k, int) and self.top_k > MAX_TOP_K:

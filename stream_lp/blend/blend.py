@@ -1,0 +1,185 @@
+"""A shard with the learned scorer.
+
+The ranker learns from each frame, so the graph goes through a backlog one frame at a time. Of the
+frames without events it stops only at those that change a list. The stops depend on nothing but
+the events, and so neither do the lists.
+"""
+
+import logging
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_lp.arrays import Bytes, Floats, Hashes, Integers, Nodes, State
+from stream_lp.blend import chances, reasons, saving, sides, writing
+from stream_lp.blend.merging import merged
+from stream_lp.blend.past import Timeline
+from stream_lp.blend.ranker import Ranker
+from stream_lp.events.batch import EventBatch
+from stream_lp.events.window import Window
+from stream_lp.graph.census import Kinds
+from stream_lp.graph.changes import NO_CHANGES, Changes
+from stream_lp.graph.ids import NodeIds
+from stream_lp.graph.waiting import NO_EVENTS, Events, WaitingEvents
+from stream_lp.scoring import listing
+from stream_lp.scoring.listing import Listing
+from stream_lp.scoring.ranking import News
+from stream_lp.scoring.reasons import Reasons
+from stream_lp.scoring.topk import ENTRY
+from stream_lp.settings import ModelSettings
+from stream_lp.shard import Shard
+
+NAME = "blend"
+# Past this many closings, or a visit for each node, the papers' lists had better start afresh.
+_MOST_MERGED = 256
+
+log = logging.getLogger(__name__)
+
+
+class Blend(Shard):
+    """A `Model`."""
+
+    def __init__(self, settings: ModelSettings, threads: int | None = None) -> None:
+        super().__init__(settings, threads)
+        self.ranker = Ranker(self)
+        self._window = Window(settings.window)
+        self._closings: list[Changes] = []
+        self._claims = sides.Claims()
+
+    def grow(self, ranks: Hashes) -> None:
+        super().grow(ranks)
+        self.ranker.grow(len(ranks))
+
+    def close(self, events: Events, numbering: int, through: int) -> Kinds:
+        parts, first = [Kinds()], 0
+        while first < len(events.frame):
+            index = events.frame.item(first)
+            last = int(events.frame.searchsorted(index, "right"))
+            parts += self._pass_silence(index + numbering - 1)
+            parts += self._close_frame(events.select(slice(first, last)), index, numbering)
+            parts, first = [Kinds.total(parts)], last
+        return Kinds.total(parts + self._pass_silence(through)).halved()
+
+    def erase(self, nodes: Nodes) -> None:
+        neighbours = self.links(nodes).neighbour
+        self.erase_around(nodes, neighbours)
+        self.ranker.correct(np.union1d(nodes, neighbours), lost=True)
+
+    def hide(self, hidden: Integers, nodes: Nodes) -> None:
+        super().hide(hidden, nodes)
+        if len(nodes):
+            self.ranker.correct(nodes, lost=False)
+
+    def restore(self, state: State, frame: int) -> None:
+        super().restore(state, frame)
+        saving.restore(self.ranker, self, self._window, state)
+
+    def refresh(self) -> dict[str, Nodes]:
+        return super().refresh() | {NAME: self.ranker.take_changed()}
+
+    def take_news(self) -> News:
+        closings, self._closings = self._closings, []
+        if self._changes is not None and closings:
+            self._changes = closings[0] if len(closings) == 1 else merged(closings)
+        return super().take_news()
+
+    def lists(self, scorer: str, nodes: Nodes) -> Listing:
+        if scorer != NAME:
+            return super().lists(scorer, nodes)
+        return self._listing(nodes, self.settings.top_k)
+
+    def listed(self, scorer: str) -> Nodes:
+        if scorer != NAME:
+            return super().listed(scorer)
+        return np.flatnonzero(self.ranker.shelf.lists.heads["size"]).astype(np.uint32)
+
+    def leaders(self, scorer: str) -> Nodes:
+        if scorer != NAME:
+            return super().leaders(scorer)
+        return listing.leaders(self._listing(self.listed(NAME), 1), self.ranks, self.settings.top_k)
+
+    def explain(self, scorer: str, node: int, other: int) -> Reasons:
+        if scorer != NAME:
+            return super().explain(scorer, node, other)
+        return reasons.reasons_for(self, self.ranker, node, other)
+
+    def chances(self, node: int, others: Nodes) -> Floats:
+        """The scores that any nodes would have in a list written now, excluded or not."""
+        return reasons.examine(self.ranker, node, others).chances
+
+    def clashing(self, batch: EventBatch, ids: NodeIds) -> NDArray[np.bool_]:
+        return sides.clashing(batch, ids, self._sides)
+
+    def require_sides(self, batch: EventBatch, ids: NodeIds, waiting: WaitingEvents) -> None:
+        self._claims.require(batch, ids, self._sides, waiting)
+
+    def save(self, numbers: Nodes | None) -> dict[str, NDArray[Any]]:
+        return super().save(numbers) | saving.save(self.ranker, self, numbers)
+
+    @property
+    def _sides(self) -> Bytes:
+        found: Bytes = self.ranker.past.members["side"]
+        return found
+
+    def _close_frame(self, events: Events, index: int, numbering: int) -> list[Kinds]:
+        start, end = self._window.start(index), self._window.end(index)
+        shares, tick = (events.time - start) / (end - start), self.ranker.progress.tick
+        timeline = Timeline.of(events.src, events.dst, shares, self.ranks, tick)
+        if self.settings.two_sided:
+            events, timeline = self._without_clashes(events, timeline)
+            if not len(events.src):
+                return []
+        meetings = self.ranker.study(timeline)
+        changes, ends = self.apply(events, numbering, index + numbering)
+        self.ranker.follow(timeline, meetings, self._outdated(changes), ends.expired > 0)
+        return [ends]
+
+    def _without_clashes(self, events: Events, timeline: Timeline) -> tuple[Events, Timeline]:
+        """Of events that would put a node on both sides, the earliest decides."""
+        fits = sides.take_sides(self._sides, timeline.src, timeline.dst)
+        if fits.all():
+            return events, timeline
+        clashing = sides.contradicted(self._sides, events.src, events.dst)
+        log.warning(
+            "Frame %d leaves out %d events that use one id for both a user and an item. %s",
+            self.census.frame + 1, clashing.sum(), sides.WAY_OUT,
+        )  # fmt: skip
+        return events.select(~clashing), Timeline._make(column[fits] for column in timeline)
+
+    def _pass_silence(self, through: int) -> list[Kinds]:
+        parts = []
+        while self.census.frame < through:
+            changes, ends = self.apply(NO_EVENTS, 0, min(self._next_stop(), through))
+            self.ranker.follow_silence(self._outdated(changes), ends.expired > 0)
+            parts.append(ends)
+        return parts
+
+    def _next_stop(self) -> int:
+        """The next frame in which, with no event, a pair expires or is no longer excluded."""
+        frame, nodes = self.census.frame, self.graph.adjacency.nodes
+        if self.settings.exclude == "last-frame" and frame == self.ranker.progress.frame:
+            return frame + 1
+        if self.settings.horizon is None:
+            return self.graph.horizon
+        oldest = nodes["oldest_frame"].min(where=nodes["degree"] > 0, initial=1 << 61)
+        return int(oldest) + self.settings.horizon
+
+    def _outdated(self, changes: Changes) -> Nodes:
+        nodes = np.empty(len(changes.visits), np.uint32)
+        return nodes[: writing.outdated(changes, self.settings.exclude == "last-frame", nodes)]
+
+    def _listing(self, nodes: Nodes, width: int) -> Listing:
+        ranker, entries = self.ranker, np.zeros((len(nodes), width), ENTRY)
+        weights, progress = ranker.calibration.weights, ranker.progress
+        chances.read_lists(ranker.shelf, ranker.past, weights, progress.tick, nodes, entries)
+        sizes = np.minimum(ranker.shelf.lists.heads["size"][nodes], width).astype(np.uint32)
+        rows = np.arange(len(nodes), dtype=np.uint32)
+        return Listing(nodes, rows, sizes, entries, 1 / progress.spacing)
+
+    def _note(self, changes: Changes) -> None:
+        if self._changes is NO_CHANGES and self.rankings:
+            self._closings.append(changes)
+            visits = sum(len(closing.visits) for closing in self._closings)
+            if len(self._closings) > _MOST_MERGED or visits > 2 * self.census.node_count:
+                self._changes, self._closings = None, []

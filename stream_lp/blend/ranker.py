@@ -1,0 +1,229 @@
+"""The learned scorer's state, and what a frame does to it.
+
+Every step is decided by counts of nodes and ticks, and takes nodes in the order of hashes of their
+ids. Lists are rewritten only here, and are part of the state, since most are not of the last frame.
+After any method, lists, contacts and popular nodes name only nodes that are in the graph.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stream_lp.arrays import NO_NODES, Floats, Hashes, Integers, Nodes, grown
+from stream_lp.blend import chances, schedule, training, writing
+from stream_lp.blend.past import MOST_CONTACTS, Past, Timeline, forget_unlinked, remember
+from stream_lp.blend.rows import Row, World, per_reward
+from stream_lp.blend.schedule import Schedule
+from stream_lp.graph.ids import scramble
+from stream_lp.scoring.hidden import keys_of
+from stream_lp.scoring.topk import TopLists
+from stream_lp.shard import Shard
+from stream_lp.threads import run_together, threads_for
+
+# A frame also rewrites this many lists, and this many for each node that had an event.
+_SPARE_LISTS, _LISTS_PER_NODE = 48, 3
+# It learns from this many of those nodes, and this share of them: more while it is young.
+_LESSONS, _LESSON_SHARE, _EARLY_SHARE, _EARLY_LESSONS = 12, 1 / 8, 1 / 2, 4000
+_POPULAR_NODES = 192
+_ROWS_PER_THREAD = 150
+# The spacing of ticks is a running mean of this many, which one long silence cannot swamp.
+_SPACINGS, _LONGEST_SPACING = 32, 8
+
+
+@dataclass(slots=True)
+class Progress:
+    """The state's single numbers."""
+
+    #: How many frames have had events, and the last of them.
+    tick: int = 0
+    frame: int = 0
+    lessons: int = 0
+    #: Frames to a tick, lately.
+    spacing: float = 1.0
+    #: See `schedule`.
+    clock: float = 0.0
+
+
+class Ranker:
+    def __init__(self, shard: Shard) -> None:
+        self._shard, self._settings = shard, shard.settings
+        self.progress = Progress()
+        self.model, self.calibration = training.untrained_ranker(), chances.untrained_calibration()
+        self.past, self.popular = Past.empty(), NO_NODES
+        self.shelf = chances.Shelf(TopLists.empty(0, self._settings.top_k), np.zeros(0, np.int64))
+        self.schedule = Schedule(np.zeros(0), NO_NODES)
+        #: The lists that controls have had rewritten since the last tick.
+        self.corrected = NO_NODES
+        #: Set this to False to keep all weights as they are.
+        self.learns = True
+        self._signatures: Hashes = np.zeros(0, np.uint64)
+        self._rewritten: list[Nodes] = []
+        self._rewritten_count = 0
+        self._best = TopLists.empty(1, _POPULAR_NODES + 2 * self._settings.top_k)
+        self._rows: dict[int, Row] = {}
+
+    def grow(self, count: int) -> None:
+        if count <= len(self._signatures):
+            return
+        self.past, self._signatures = self.past.with_nodes(count), grown(self._signatures, count)
+        lists, written = self.shelf
+        lists = TopLists(grown(lists.heads, count), grown(lists.entries, count))
+        self.shelf = chances.Shelf(lists, grown(written, count))
+        due = np.full(len(self._signatures), np.inf)
+        due[: len(self.schedule.due)] = self.schedule.due
+        self.schedule = Schedule.of(due, self._shard.ranks)
+        self._rows.clear()
+
+    def world(self) -> World:
+        shard, settings = self._shard, self._settings
+        graph, frame = shard.graph, shard.census.frame
+        excluded_from = {"ever": 0, "last-frame": frame, "none": frame + 1}[settings.exclude]
+        return World(
+            self.past, graph.adjacency.nodes, graph.adjacency.slots, shard.ranks, shard.hidden,
+            self.popular, self.model.weights, float(self.progress.tick), frame, excluded_from,
+            per_reward(graph.rewards, frame), settings.top_k,
+        )  # fmt: skip
+
+    # A frame with events, in order
+
+    def study(self, events: Timeline) -> Integers:
+        """Learn from a frame that the graph does not have yet. Returns its pairs, as keys."""
+        keys = keys_of(events.src, events.dst)
+        if not self._settings.two_sided:
+            keys = np.concatenate([keys, keys_of(events.dst, events.src)])
+        meetings = _distinct(keys)
+        if self.learns:
+            nodes = _distinct((meetings >> 32).astype(np.uint32))
+            nodes = nodes[self.past.members["size"][nodes] > 0]
+            early = min(_EARLY_SHARE * len(nodes), _EARLY_LESSONS - self.progress.lessons)
+            nodes = self._shuffled(nodes)[: _LESSONS + int(max(_LESSON_SHARE * len(nodes), early))]
+            training.train(self.world(), self._row(0), self.model, nodes, meetings)
+            self.progress.lessons += len(nodes)
+        return meetings
+
+    def follow(self, events: Timeline, meetings: Integers, outdated: Nodes, lost: bool) -> None:
+        """Follow the graph through a frame. `lost` says whether any pair has expired in it."""
+        shard, progress = self._shard, self.progress
+        stale = self._with_those_naming_the_departed(outdated) if lost else outdated
+        half_the_rest = max(shard.census.node_count - len(stale), 0) // 2
+        nodes = self._take(
+            stale, min(_SPARE_LISTS + _LISTS_PER_NODE * len(outdated), half_the_rest)
+        )
+        if self.learns:
+            lists = self.shelf, self.past, shard.ranks, progress.tick, self._shuffled(nodes)
+            chances.calibrate(self.calibration, *lists, meetings)
+        if lost:
+            self._forget_unlinked(outdated)
+        self.remember(events, len(outdated), outward=1.0)
+
+        frames = shard.census.frame - progress.frame
+        progress.tick, progress.frame = progress.tick + 1, shard.census.frame
+        spacing = min(frames, _LONGEST_SPACING * progress.spacing)
+        progress.spacing += (spacing - progress.spacing) / min(progress.tick, _SPACINGS)
+        self.corrected = NO_NODES
+        self._rank_popular(outdated)
+        self._put_back(nodes, self._write(nodes))
+
+    def remember(self, events: Timeline, nodes: int, outward: float) -> None:
+        """Add events among at most so many nodes to the past."""
+        most = min(nodes * MOST_CONTACTS, self._shard.census.ends * 5 // 4 + nodes)
+        self.past = self.past.with_free_contacts(most)
+        remember(self.past, self._shard.graph.adjacency.nodes, events, outward)
+
+    # Other changes
+
+    def follow_silence(self, outdated: Nodes, lost: bool) -> None:
+        """Follow the graph through frames without events."""
+        if lost:
+            self._forget_unlinked(outdated)
+            outdated = self._with_those_naming_the_departed(outdated)
+        if len(outdated):
+            self._put_back(outdated, self._write(outdated))
+
+    def correct(self, nodes: Nodes, lost: bool) -> None:
+        """Rewrite lists after controls, alike whether those come together or one by one."""
+        if lost:
+            self._forget_unlinked(nodes)
+            departed = nodes[self._shard.degrees(nodes) == 0]
+            self._put_back(departed, np.full(len(departed), np.inf))
+            # Those corrected before are done again, as they would have been done only now.
+            nodes = self._with_those_naming_the_departed(np.append(nodes, self.corrected))
+        self._write(nodes)
+        self.corrected = self._in_graph(np.union1d(self.corrected, nodes))
+
+    def start_afresh(self) -> None:
+        """Make all lists from the past and the graph, which may have lost pairs."""
+        nodes = np.arange(len(self._shard.ranks), dtype=np.uint32)
+        self._forget_unlinked(nodes)
+        self.corrected = NO_NODES
+        self._rank_popular(nodes)
+        self._put_back(nodes, self._write(nodes))
+
+    def take_changed(self) -> Nodes:
+        """The lists with other members or order than at the last call."""
+        nodes = np.concatenate([NO_NODES, *self._rewritten])
+        self._rewritten, self._rewritten_count = [], 0
+        lists, ranks = self.shelf.lists, self._shard.ranks
+        return nodes[: writing.keep_changed(lists, ranks, self._signatures, nodes)]
+
+    def note_rewritten(self, nodes: Nodes) -> None:
+        self._rewritten.append(nodes)
+        self._rewritten_count += len(nodes)
+        if self._rewritten_count > 2 * len(self._signatures):
+            self._rewritten = [_distinct(np.concatenate(self._rewritten))]
+            self._rewritten_count = len(self._rewritten[0])
+
+    def _take(self, stale: Nodes, spare: int) -> Nodes:
+        """The stale lists, and up to `spare` of those that are due first."""
+        nodes, progress = np.append(stale, np.empty(spare, np.uint32)), self.progress
+        count, progress.clock = schedule.take(
+            self.schedule, self._shard.ranks, progress.clock, nodes, len(stale)
+        )
+        return nodes[:count]
+
+    def _put_back(self, nodes: Nodes, intervals: Floats) -> None:
+        schedule.put_back(self.schedule, self._shard.ranks, nodes, self.progress.clock + intervals)
+
+    def _write(self, nodes: Nodes) -> Floats:
+        """Rewrite some lists. Returns the time until each is due."""
+        world, intervals, taken = self.world(), np.empty(len(nodes)), np.zeros(1, np.int64)
+        work = self.shelf, self.calibration.weights, nodes, intervals, taken
+        threads = threads_for(len(nodes), _ROWS_PER_THREAD, self._shard.graph.threads)
+        run_together(lambda thread: writing.write_lists(world, self._row(thread), *work), threads)
+        self.note_rewritten(nodes)
+        return intervals
+
+    def _rank_popular(self, newcomers: Nodes) -> None:
+        writing.rank_popular(self.world(), self._row(0).places, newcomers, self._best)
+        self.popular = self._best.entries["node"][0, : self._best.heads["size"][0]].copy()
+
+    def _forget_unlinked(self, nodes: Nodes) -> None:
+        forget_unlinked(self.past, self._shard.graph.adjacency, nodes, self._row(0).offsets)
+        self.popular, self.corrected = map(self._in_graph, (self.popular, self.corrected))
+
+    def _in_graph(self, nodes: Nodes) -> Nodes:
+        linked: Nodes = nodes[self._shard.degrees(nodes) > 0]
+        return linked
+
+    def _with_those_naming_the_departed(self, nodes: Nodes) -> Nodes:
+        found = np.empty(len(self._shard.ranks), np.uint32)
+        segments = self._shard.graph.adjacency.nodes
+        count = writing.naming_the_departed(self.shelf.lists, segments, found)
+        return _distinct(np.append(nodes, found[:count]))
+
+    def _shuffled(self, nodes: Nodes) -> Nodes:
+        """In an order that is as good as random, and another in each tick."""
+        keys = scramble.py_func(self._shard.ranks[nodes] + np.uint64(self.progress.tick))  # type: ignore[attr-defined]
+        shuffled: Nodes = nodes[keys.argsort()]
+        return shuffled
+
+    def _row(self, thread: int) -> Row:
+        if thread not in self._rows:
+            self._rows[thread] = Row.empty(len(self._signatures), self._settings.top_k)
+        return self._rows[thread]
+
+
+def _distinct(values: np.ndarray) -> np.ndarray:
+    """As `np.unique`, whose hash table is several times as slow as sorting."""
+    values = np.sort(values)
+    return np.append(values[:1], values[1:][values[1:] != values[:-1]])

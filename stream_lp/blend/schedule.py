@@ -1,0 +1,82 @@
+"""Which lists to rewrite, of those whose nodes had no event.
+
+Each list is *due* at a time on a clock of the schedule's own, and the earliest are taken first. A
+rewritten list is due again the sooner, the more hits it expects. So busy nodes' lists stay fresh,
+and every list has its turn. Taking a list costs the logarithm of the number of nodes.
+"""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from stream_lp.arrays import Floats, Hashes, Nodes
+from stream_lp.jit import kernel, subroutine
+
+_EAGERNESS = 0.6
+_LEAST_HITS = 1e-6
+
+
+class Schedule(NamedTuple):
+    """A tournament: node n plays from place n + len(due), and place 1 holds the winner."""
+
+    #: Infinite for a node that has no list to keep fresh.
+    due: Floats
+    winners: Nodes
+
+    @classmethod
+    def of(cls, due: Floats, ranks: Hashes) -> Self:
+        schedule = cls(due, np.tile(np.arange(len(due), dtype=np.uint32), 2))
+        _play_all(schedule, ranks)
+        return schedule
+
+
+@subroutine
+def interval(expected_hits: float) -> float:
+    return float(max(expected_hits, _LEAST_HITS) ** -_EAGERNESS)
+
+
+@subroutine
+def _winner(schedule: Schedule, ranks: Hashes, place: int) -> int:
+    one, other = schedule.winners[2 * place], schedule.winners[2 * place + 1]
+    mine, theirs = schedule.due[one], schedule.due[other]
+    if mine == theirs < math.inf:
+        return int(one if ranks[one] < ranks[other] else other)
+    return int(one if mine < theirs else other)
+
+
+@kernel
+def _play_all(schedule: Schedule, ranks: Hashes) -> None:
+    for place in range(len(schedule.due) - 1, 0, -1):
+        schedule.winners[place] = _winner(schedule, ranks, place)
+
+
+@subroutine
+def _set_due(schedule: Schedule, ranks: Hashes, node: int, due: float) -> None:
+    schedule.due[node], place = due, (node + len(schedule.due)) >> 1
+    while place:
+        before, schedule.winners[place] = schedule.winners[place], _winner(schedule, ranks, place)
+        if before == schedule.winners[place] != node:
+            break
+        place >>= 1
+
+
+@kernel
+def take(
+    schedule: Schedule, ranks: Hashes, clock: float, nodes: Nodes, given: int
+) -> tuple[int, float]:
+    """Take out the first `given` nodes, and add the earliest. Returns their count and the clock."""
+    for index in range(len(nodes)):
+        if index >= given:
+            nodes[index] = schedule.winners[1]
+            if schedule.due[nodes[index]] == math.inf:
+                return index, clock
+            clock = max(clock, schedule.due[nodes[index]])
+        _set_due(schedule, ranks, nodes[index], math.inf)
+    return len(nodes), clock
+
+
+@kernel
+def put_back(schedule: Schedule, ranks: Hashes, nodes: Nodes, due: Floats) -> None:
+    for index in range(len(nodes)):
+        _set_due(schedule, ranks, nodes[index], due[index])

@@ -1,0 +1,117 @@
+"""Writing lists from rows, and finding the nodes whose lists need it."""
+
+import math
+
+import numpy as np
+
+from stream_lp.arrays import Counts, Floats, Hashes, Integers, Nodes, Records
+from stream_lp.blend.chances import Shelf, chance_of, odds_of_list
+from stream_lp.blend.lanes import Singles, load, total
+from stream_lp.blend.past import activity_of
+from stream_lp.blend.rows import BARRED, Row, World, clear, is_linked, score_row, slot_of
+from stream_lp.blend.schedule import interval
+from stream_lp.blend.sides import ITEM, USER
+from stream_lp.graph.changes import Changes
+from stream_lp.graph.ids import scramble
+from stream_lp.intrinsics import fetch_add
+from stream_lp.jit import kernel, subroutine
+from stream_lp.scoring import topk
+
+_ROWS_AT_ONCE = 8
+
+
+@subroutine
+def _write(world: World, row: Row, shelf: Shelf, calibration: Singles, node: int) -> float:
+    """Write one list. Returns the time until it is due again."""
+    head, entries = shelf.lists.heads[node], shelf.lists.entries[node]
+    topk.clear(head)
+    shelf.written[node] = world.now
+    if not world.segments[node].degree or world.past.members[node].side == ITEM:
+        return math.inf
+    count, mass = score_row(world, row, node)
+    for place in range(1, count + 1):
+        key = row.scores[place] - np.float32(mass)
+        if key >= head.floor and row.scores[place] != BARRED:
+            topk.insert(head, entries, world.ranks, key, row.candidates[place], 0)
+    clear(row, count)
+
+    hits, odds = 0.0, odds_of_list(calibration, world.past, node, world.now, 0)
+    for entry in entries[: head.size]:
+        entry.detail = is_linked(world, slot_of(world, row, node, entry.node))
+        hits += chance_of(calibration, odds, entry.key)
+    return interval(hits)
+
+
+@kernel
+def write_lists(
+    world: World,
+    row: Row,
+    shelf: Shelf,
+    calibration: Singles,
+    nodes: Nodes,
+    intervals: Floats,
+    taken: Integers,
+) -> None:
+    """Write some nodes' lists until none is left. Threads share the count of those `taken`."""
+    start = 0
+    while start < len(nodes):
+        start = fetch_add(taken, 0, _ROWS_AT_ONCE)
+        for index in range(start, min(start + _ROWS_AT_ONCE, len(nodes))):
+            intervals[index] = _write(world, row, shelf, calibration, nodes[index])
+
+
+@kernel
+def outdated(changes: Changes, stops_matter: bool, out: Nodes) -> int:
+    """The nodes with a pair that met or expired, or that stopped if that matters."""
+    count = 0
+    for visit in changes.visits:
+        matters = visit.active
+        for change in changes.pairs[visit.first : visit.last]:
+            matters |= change.expired or stops_matter
+        out[count] = visit.node
+        count += matters
+    return count
+
+
+@kernel
+def naming_the_departed(lists: topk.TopLists, segments: Records, out: Nodes) -> int:
+    """The nodes whose lists hold one that is no longer in the graph."""
+    count = 0
+    for node in range(len(out)):
+        found = False
+        for entry in lists.entries[node][: lists.heads[node].size]:
+            found |= segments[entry.node].degree == 0
+        out[count] = node
+        count += found
+    return count
+
+
+@kernel
+def keep_changed(lists: topk.TopLists, ranks: Hashes, signatures: Hashes, nodes: Nodes) -> int:
+    """Keep, once each, the nodes whose members or order differ from their last signature."""
+    count = 0
+    for node in nodes:
+        signature = np.uint64(0)
+        for entry in lists.entries[node][: lists.heads[node].size]:
+            signature = scramble(signature + ranks[entry.node]) | np.uint64(1)
+        nodes[count] = node
+        count += signature != signatures[node]
+        signatures[node] = signature
+    return count
+
+
+@kernel
+def rank_popular(world: World, marks: Counts, newcomers: Nodes, best: topk.TopLists) -> None:
+    """Rank the popular nodes and some more by their activity alone. `marks` are and stay zero."""
+    head, entries = best.heads[0], best.entries[0]
+    topk.clear(head)
+    for nodes in world.popular, newcomers:
+        for node in nodes:
+            eligible = world.segments[node].degree and world.past.members[node].side != USER
+            if eligible and not marks[node]:
+                key = total(activity_of(world.past, node, world.now) * load(world.weights, 1))
+                topk.insert(head, entries, world.ranks, key, node, 0)
+                marks[node] = 1
+    for nodes in world.popular, newcomers:
+        for node in nodes:
+            marks[node] = 0
