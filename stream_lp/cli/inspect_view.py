@@ -45,24 +45,24 @@ def show(report: Report) -> None:
 def _lines(report: Report) -> Iterator[str]:
     source = report.source
     yield click.style(_safe(f"{source.name} ({source.format})"), bold=True)
-    yield from _entry("Read", _reading(report))
+    yield from _entry("Read", *_reading(report))
     yield ""
     yield from _fields(report)
     yield ""
-    for label, text in _findings(report):
-        yield from _entry(label, text)
+    for finding in _findings(report):
+        yield from _entry(*finding)
     for note in report.notes:
         yield from _entry("Note", note, colour="yellow")
 
 
-def _entry(label: str, text: str, colour: str = "cyan") -> Iterator[str]:
-    for part in text.split("\0"):
+def _entry(label: str, *parts: str, colour: str = "cyan") -> Iterator[str]:
+    for part in parts:
         for line in textwrap.wrap(_safe(part), _WIDTH - _LABEL, break_on_hyphens=False):
             yield click.style(label.ljust(_LABEL), fg=colour) + line
             label = ""
 
 
-def _reading(report: Report) -> str:
+def _reading(report: Report) -> tuple[str, ...]:
     source = report.source
     noun = "record" if source.kind == "topic" else "row"
     text = f"all {_count(source.records, noun)}"
@@ -76,9 +76,8 @@ def _reading(report: Report) -> str:
         "null": source.tombstones,
         "unusable": source.unusable,
     }
-    if counts := [f"{count:,} {what}" for what, count in others.items() if count]:
-        text += "\0" + ", ".join(counts)
-    return text + (f"; the first is {source.first_reason}" if source.first_reason else "")
+    counts = ", ".join(f"{count:,} {what}" for what, count in others.items() if count)
+    return text, counts + (f"; the first is {source.first_reason}" if source.first_reason else "")
 
 
 def _fields(report: Report) -> Iterator[str]:
@@ -104,25 +103,28 @@ def _fields(report: Report) -> Iterator[str]:
         yield " " * _LABEL + f"and {len(ranked) - len(shown)} more"
 
 
-def _findings(report: Report) -> Iterator[tuple[str, str]]:
+def _findings(report: Report) -> Iterator[tuple[str, ...]]:
     time, graph, memory = report.time, report.graph, report.memory
     units = " and ".join(time.units)
     text = f"{units}; {_length(time.seconds)}, from {time.first} to {time.last}"
+    pace = ""
     if time.events_per_second and time.resolution_seconds:
-        text += f"\0{_rate(time.events_per_second)}; steps of {_length(time.resolution_seconds)}"
-        text += f" or more, and the longest silence {_length(time.longest_gap_seconds)}"
-    yield "Time", text
+        pace = (
+            f"{_rate(time.events_per_second)}; steps of {_length(time.resolution_seconds)} or "
+            f"more, and the longest silence {_length(time.longest_gap_seconds)}"
+        )
+    yield "Time", text, pace
     yield "Disorder", _disorder(report)
     yield "Strays", _strays(report)
 
-    loops = f", {graph.self_loops:,} of them from a node to itself" if graph.self_loops else ""
+    loops = f"{graph.self_loops:,} of those are from a node to itself" if graph.self_loops else ""
     sizes = f"{_count(graph.nodes, 'node')} and {_count(graph.pairs, 'pair')}"
-    yield "Graph", f"{sizes}, from {_count(graph.events, 'event')}{loops}"
+    yield "Graph", f"{sizes}, from {_count(graph.events, 'event')}", loops
     hubs = [
         f"{hub.node[:30]!r} has {hub.neighbours:,} ({_share(hub.neighbours / graph.nodes)})"
         for hub in graph.hubs
     ]
-    yield "Hubs", f"by neighbours: {', '.join(hubs)}" if hubs else "none"
+    yield "Hubs", f"neighbours: {', '.join(hubs)}" if hubs else "none"
     repeats = graph.repeats
     yield (
         "Repeats",
@@ -137,16 +139,15 @@ def _findings(report: Report) -> Iterator[tuple[str, str]]:
             f"two-sided: {sides.sources:,} ids are only a src, {sides.destinations:,} only a dst",
         )
     else:
-        yield "Sides", f"one: {_count(sides.both, 'id')} both as src and as dst"
+        yield "Sides", f"one-sided; ids that are both a src and a dst: {sides.both:,}"
 
     text = f"about {_bytes(memory.run_bytes)} to run, and {_bytes(memory.replay_bytes)} to replay"
     if memory.run_bytes_in_a_year:
         text += f"; {_bytes(memory.run_bytes_in_a_year)} after a year more at this rate"
-    if not report.source.complete:
-        text += (
-            f"\0projected from what was read, to {memory.nodes:,} nodes and {memory.pairs:,} pairs"
-        )
-    yield "Memory", text
+    projected = (
+        f"projected from what was read, to {memory.nodes:,} nodes and {memory.pairs:,} pairs"
+    )
+    yield "Memory", text, "" if report.source.complete else projected
 
 
 def _disorder(report: Report) -> str:

@@ -78,8 +78,8 @@ def take(array: pa.Array, positions: NDArray[np.int64]) -> pa.Array:
     return array.take(from_numpy(positions))
 
 
-def concat_texts(parts: Sequence[pa.LargeStringArray]) -> pa.LargeStringArray:
-    return pa.concat_arrays([pa.nulls(0, TEXT), *parts])
+def concat_ids(parts: list[pa.Array]) -> pa.Array:
+    return pa.concat_arrays(parts or [pa.nulls(0, TEXT)])
 
 
 def pack_integers(integers: Sequence[int]) -> NDArray[np.int64]:

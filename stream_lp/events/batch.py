@@ -34,7 +34,7 @@ class EventBatch:
     def concat(cls, batches: Sequence["EventBatch"]) -> Self:
         """All the batches' events, in order."""
         return cls(
-            arrow.concat_texts([batch.src for batch in batches]),
-            arrow.concat_texts([batch.dst for batch in batches]),
+            arrow.concat_ids([batch.src for batch in batches]),
+            arrow.concat_ids([batch.dst for batch in batches]),
             np.concatenate([np.empty(0, np.int64), *(batch.ts for batch in batches)]),
         )

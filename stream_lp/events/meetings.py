@@ -63,8 +63,8 @@ class Meetings:
         if any(part.sizes is not None for part in parts):
             sizes = np.concatenate([part._sizes for part in parts])
         return cls(
-            arrow.concat_texts(sources) if len(sources) == len(parts) else None,
-            arrow.concat_texts([part.others for part in parts]),
+            arrow.concat_ids(sources) if len(sources) == len(parts) else None,
+            arrow.concat_ids([part.others for part in parts]),
             np.concatenate([np.empty(0, np.int64), *(part.ts for part in parts)]),
             sizes,
         )

@@ -7,7 +7,7 @@ the one later column that looks like it. Where that leaves doubt, the user is as
 import csv
 import re
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 from statistics import median_low, mode
 
 from stream_lp.errors import InputError
@@ -144,15 +144,17 @@ def sample_table(
 
 
 def _any_table(sample: dict[int, str]) -> Layout:
-    """The first separator that parts most lines alike, and a header if the first has no time."""
+    """The first separator that parts most lines alike, and as header the line above the first time."""
     for mark in _SEPARATORS:
         rows = [_Line(at, _split(line, mark), 2) for at, line in sample.items()]
         width = mode(len(row.cells) for row in rows)
         rows = [row for row in rows if len(row.cells) == width and row.filled >= 2]
         if 2 * len(rows) > len(sample):
-            first = rows[0]
-            header = None if first.is_event else first.cells
-            return Layout(mark, width, [], [], first.index + bool(header), header)
+            above = list(takewhile(lambda row: not row.is_event, rows))
+            if not above:
+                return Layout(mark, width, [], [], rows[0].index)
+            header = above[-1] if len(above) < len(rows) else above[0]
+            return Layout(mark, width, [], [], header.index + 1, header.cells)
     raise InputError("this is no table: no separator parts its first lines into columns")
 
 
@@ -167,11 +169,12 @@ def _separator(lines: list[str], settings: InputSettings) -> str:
         return SPACES  # some of KONECT's files mix spaces and tabs
     marks, parts = _SEPARATORS, len(settings.roles)
     rows = {mark: [_Line(0, _split(line, mark), parts) for line in lines[:20]] for mark in marks}
-    # Lists hold separators too, so a header's word counts for more than the rows'.
+    # Lists and decimal commas hold separators too, so a header counts for more than the rows.
     for mark in marks[:-1]:
-        headers = [row.cells for row in rows[mark][:3] if row.may_be_header]
-        if any(all(match_columns(cells, settings)) for cells in headers):
-            return mark
+        widths = {len(row.cells) for row in rows[mark] if row.is_event}
+        for cells in (row.cells for row in rows[mark][:3] if row.may_be_header):
+            if widths == {len(cells)} or all(match_columns(cells, settings)):
+                return mark
     votes = {mark: sum(row.is_event for row in rows[mark]) for mark in _SEPARATORS}
     if not any(votes.values()):
         votes = {mark: sum(row.filled >= 2 for row in rows[mark]) for mark in _SEPARATORS}

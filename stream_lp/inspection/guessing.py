@@ -42,10 +42,10 @@ def guess(
     fields: list[Field], count: int, given: InputSettings, found: dict[str, str], stamped: bool
 ) -> InputSettings:
     """Settings for `count` surveyed records. `stamped` ones have a time even without a field."""
-    fields = [field for field in fields if field.values and is_path(field.path, lists=True)]
     presets = InputSettings().roles
     fixed = {role: path for role, path in given.roles.items() if path != presets.get(role)}
     roles = {role: _find(path, fields, f"{role}-field") for role, path in (fixed | found).items()}
+    fields = [field for field in fields if field.values and is_path(field.path, lists=True)]
     usual = match_columns([field.path for field in fields], InputSettings())
     for role, columns in zip(presets, usual, strict=True):
         if role not in roles and len(columns) == 1 and fields[columns[0]].path == role:

@@ -23,7 +23,7 @@ from stream_lp.inspection.guessing import (
     passing,
 )
 from stream_lp.inspection.memory import Estimator, Memory
-from stream_lp.inspection.shape import Shape, shape_of
+from stream_lp.inspection.shape import Shape, numbered, shape_of
 from stream_lp.inspection.sources import Sample, Source
 from stream_lp.inspection.survey import Field, survey
 from stream_lp.inspection.timing import (
@@ -35,7 +35,7 @@ from stream_lp.inspection.timing import (
     units_of,
 )
 
-_MOST_EVENTS = 20_000_000
+_MOST_EVENTS = 10_000_000
 
 
 class Reading(msgspec.Struct):
@@ -91,7 +91,7 @@ def inspect(source: Source, given: InputSettings, window: str | None) -> Report:
         raise InputError(f"{source.name} gives no event as {_roles(settings)}: {cause}")
     by_path = {field.path: field for field in fields}
 
-    runs = [Meetings.concat(run) for run in sample.runs.values()]
+    ids, runs = numbered([sample.runs.pop(partition) for partition in sorted(sample.runs)])
     meetings = runs[0] if len(runs) == 1 else Meetings.concat(runs)
     first, last = _real_span(meetings, Window(window or "1d"))
     real = (meetings.ts >= first) & (meetings.ts <= last)
@@ -111,7 +111,7 @@ def inspect(source: Source, given: InputSettings, window: str | None) -> Report:
     span = span_of(times, min(oldest, default=None), units, meetings.event_count)
 
     frames = Advice("window", window, "as given") if window else advice.window_for(span)
-    shape = shape_of(meetings, Window(frames.value), _MOST_EVENTS)
+    shape = shape_of(ids, meetings, Window(frames.value), _MOST_EVENTS)
     whole = meetings.event_count / shape.events / (sample.share or 1)
     model, memory = _model_and_memory(shape, span, Window(frames.value), whole)
     skipping = source.kind == "file" and sample.unusable > 0
@@ -128,7 +128,7 @@ def inspect(source: Source, given: InputSettings, window: str | None) -> Report:
         strays=strays,
         graph=shape,
         memory=memory,
-        notes=_notes(fields, settings, shape, meetings.event_count),
+        notes=_notes(fields, settings, span, shape, meetings.event_count),
         settings=suggested,
         advice=[
             *[Advice("skip_bad_rows", True, "see the unusable rows above")] * skipping,
@@ -168,8 +168,16 @@ def _model_and_memory(
     return [horizon, advice.exclude_for(shape, horizon.taken), *scorers], memory
 
 
-def _notes(fields: list[Field], settings: InputSettings, shape: Shape, events: int) -> list[str]:
+def _notes(
+    fields: list[Field], settings: InputSettings, span: Span, shape: Shape, events: int
+) -> list[str]:
     notes = []
+    if span.first.startswith("1970-01") and "seconds" in span.units:
+        notes.append(
+            "Times start in 1970, so they seem to count from a beginning of their own. That is "
+            "fine if they are seconds. If not, set --time-unit; a spreadsheet's day numbers must "
+            "be saved as ISO dates."
+        )
     for field in filter(names_a_kind, kinds_of_record(fields)):
         if len(field.counts) > 1 and field.path not in settings.filter_fields:
             common = field.counts.most_common(5)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from stream_lp.events.duration import parse_window
 from stream_lp.settings import require, setting
 
-FILE_EVENTS, TOPIC_EVENTS = 10_000_000, 500_000
+FILE_EVENTS, TOPIC_EVENTS = 5_000_000, 500_000
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,8 +1,7 @@
 """The graph that some events make: its size and growth, hubs, repeats and sides."""
 
-import dataclasses
 import math
-from typing import NamedTuple
+from itertools import chain
 
 import msgspec
 import numpy as np
@@ -58,16 +57,24 @@ class Shape(msgspec.Struct):
     sides: Sides | None
 
 
-class _Events(NamedTuple):
-    ids: pa.LargeStringArray
-    src: Integers
-    dst: Integers
-    ts: Integers
+def numbered(runs: list[list[Meetings]]) -> tuple[pa.LargeStringArray, list[Meetings]]:
+    """The distinct ids, and each run in one piece with their positions in their place."""
+    parts = list(chain.from_iterable(runs))
+    columns = [one for part in parts for one in (part.others, part.src) if one is not None]
+    coded = pa.chunked_array(columns).dictionary_encode().chunks
+    numbers = (chunk.indices for chunk in coded)
+
+    def with_numbers(part: Meetings) -> Meetings:
+        others = next(numbers)
+        return Meetings(None if part.src is None else next(numbers), others, part.ts, part.sizes)
+
+    return coded[-1].dictionary, [Meetings.concat(list(map(with_numbers, run))) for run in runs]
 
 
-def shape_of(meetings: Meetings, window: Window, limit: int) -> Shape:
-    """Of the first `limit` events."""
-    ids, src, dst, ts = _numbered(meetings, limit)
+def shape_of(ids: pa.LargeStringArray, meetings: Meetings, window: Window, limit: int) -> Shape:
+    """Of the first `limit` events of some `numbered` meetings."""
+    batch = meetings.events(0, limit)
+    src, dst, ts = arrow.to_numpy(batch.src), arrow.to_numpy(batch.dst), batch.ts
     events, size, apart = len(ts), len(ids), src != dst
     if not apart.all():
         src, dst, ts = src[apart], dst[apart], ts[apart]
@@ -78,7 +85,8 @@ def shape_of(meetings: Meetings, window: Window, limit: int) -> Shape:
     # One sort puts each pair's frames in order. Both must fit in a key.
     coarser = (int(frames.max(initial=0)) + 1) * size**2 // 2**62 + 1
     width = int(frames.max(initial=0)) // coarser + 1
-    keys = (np.minimum(src, dst) * size + np.maximum(src, dst)) * width + frames // coarser
+    keys = np.minimum(src, dst) * np.int64(size) + np.maximum(src, dst)
+    keys = keys * width + frames // coarser
     keys.sort()
     pairs, met = np.divmod(keys[_changes(keys)], width)
     new = _changes(pairs)
@@ -108,17 +116,6 @@ def shape_of(meetings: Meetings, window: Window, limit: int) -> Shape:
         ),
         sides=None if meetings.src is None else _sides(src, dst, degrees),
     )
-
-
-def _numbered(meetings: Meetings, limit: int) -> _Events:
-    """Ids become numbers while lists are still short, before they are spelled out as pairs."""
-    sources = [] if meetings.src is None else [meetings.src]
-    coded = pa.chunked_array([meetings.others, *sources]).dictionary_encode()
-    others, *src = (chunk.indices for chunk in coded.chunks)
-    numbered = dataclasses.replace(meetings, src=src[0] if src else None, others=others)
-    events = numbered.events(0, limit)
-    ends = (arrow.to_numpy(end).astype(np.int64) for end in (events.src, events.dst))
-    return _Events(coded.chunks[-1].dictionary, next(ends), next(ends), events.ts)
 
 
 def _changes(ordered: Integers) -> NDArray[np.bool_]:

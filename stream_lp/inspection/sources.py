@@ -34,6 +34,7 @@ class Sample:
 
     #: The usable ones of each partition, in its order. A file is one partition.
     runs: dict[int, list[Meetings]] = field(default_factory=dict)
+    records: int = 0
     events: int = 0
     filtered: int = 0
     empty: int = 0
@@ -45,14 +46,10 @@ class Sample:
     #: The times of a topic's oldest records, if only its newest are in `runs`.
     oldest: list[int] = field(default_factory=list)
 
-    @property
-    def records(self) -> int:
-        usable = sum(map(len, chain.from_iterable(self.runs.values())))
-        return usable + self.filtered + self.empty + self.tombstones + self.unusable
-
     def add(self, partition: int, rows: Rows, place: str) -> None:
         if len(rows.meetings):
             self.runs.setdefault(partition, []).append(rows.meetings)
+        self.records += len(rows.meetings) + rows.filtered + rows.empty + len(rows.bad)
         self.events += rows.meetings.event_count
         self.filtered += rows.filtered
         self.empty += rows.empty
@@ -167,6 +164,7 @@ class TopicSource:
             rows = Rows(decoded.meetings, bad, decoded.filtered, decoded.empty)
             sample.add(records.partition.number, rows, f"{records.partition} offset")
             sample.tombstones += decoded.tombstones
+            sample.records += decoded.tombstones
         if sample.filtered and not decoder.filter.matched:
             raise InputError(decoder.unmatched())
         for records in self._oldest if self._share < 1 else []:

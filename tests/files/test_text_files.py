@@ -56,6 +56,7 @@ SAME = {
     "pandas index": ",buyer,seller,time\n0,a,b,T0\n1,b,007,T5\n",
     "title": "Messages of 2023,,\n,,\n" + CLEAN,
     "title without header": "Messages of 2023\na,b,T0\nb,007,T5\n",
+    "decimal comma": "from;to;w;ts\na;b;1,5;T0\nb;007;2,5;T5\n",
     "excel hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "comments": "% sym\n% 2 3 3\na b 1 T0\n# more\nb 007 1 T5\n",
     "commented header": "# export\n# time from to\nT0 a b\nT5 b 007\n",
