@@ -48,6 +48,9 @@ def test_replay_works_outside_the_checkout(repository, tmp_path, source):
     site = tmp_path / "site"
     run(*pip, "install", *alone, "--no-compile", "--target", site, requirement)
     assert (site / "stream_lp" / "py.typed").exists()
+    page = Path("stream_lp/web/page")
+    shipped, written = ({p.name for p in (root / page).rglob("*")} for root in (site, ROOT))
+    assert shipped == written > {"index.html"}
 
     # Kernels compiled from the same source are good here too, which saves ten seconds.
     for compiled in (ROOT / "stream_lp").rglob("*.nb[ic]"):

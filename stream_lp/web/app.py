@@ -39,7 +39,7 @@ _PAGE = Path(__file__).with_name("page")
 
 
 def application(monitor: Monitor, access: Access) -> Starlette:
-    reader, shell = Reader(monitor.lookout), (_PAGE / "index.html").read_bytes()
+    reader, shell = Reader(monitor), (_PAGE / "index.html").read_bytes()
 
     async def healthz(request: Request) -> Response:
         return PlainTextResponse("alive\n")

@@ -1,17 +1,19 @@
-"""Reading the predictor between frames, on a thread that may wait for it."""
+"""Reading the predictor between frames. Whatever may have to wait goes to a thread."""
 
 import asyncio
 import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from http import HTTPStatus
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from starlette.exceptions import HTTPException
 
 from stream_lp.errors import InputError, SettingsError
-from stream_lp.service.lookout import Lookout, UnavailableError
+from stream_lp.service.lookout import UnavailableError
+from stream_lp.service.metrics import Monitor
 
 if TYPE_CHECKING:
     from stream_lp.predictor import LinkPredictor
@@ -19,17 +21,18 @@ if TYPE_CHECKING:
 Answer = TypeVar("Answer")
 
 PATIENCE_SECONDS = 2.0
+_NO_SUCH_SCORER = "the service was not started with that --scorer; /api/settings names its own"
 
 # A look-up takes the GIL a dozen times, and a busy loop keeps it for the switch interval each time,
 # which is 5 ms by default. A short one costs the loop a little, so it holds only while in demand.
-_SWITCH_SECONDS = 0.0001
+_SWITCH_SECONDS = 0.00002
 _DEMAND_SECONDS = 10.0
 _USUAL_SWITCH_SECONDS = sys.getswitchinterval()
 
 
 class Reader:
-    def __init__(self, lookout: Lookout) -> None:
-        self._lookout = lookout
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor, self._lookout = monitor, monitor.lookout
         self._thread = ThreadPoolExecutor(1, "look-ups")
         self._calming: asyncio.TimerHandle | None = None
 
@@ -42,12 +45,19 @@ class Reader:
 
         self._hurry(loop)
         try:
+            # On a busy machine, waking a thread takes longer than a look-up that need not wait.
+            with suppress(UnavailableError), self._lookout.reading(0) as predictor:
+                if _is_local(predictor):
+                    return function(predictor, query)
             return await loop.run_in_executor(self._thread, between_frames)
-        except (InputError, SettingsError) as error:
+        except SettingsError:
+            raise HTTPException(HTTPStatus.BAD_REQUEST, _NO_SUCH_SCORER) from None
+        except InputError as error:
             raise HTTPException(HTTPStatus.BAD_REQUEST, str(error)) from None
         except UnavailableError as error:
-            soon = {"Retry-After": "1"}
-            raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, str(error), soon) from None
+            obstacle, soon = self._monitor.why_not_ready(), {"Retry-After": "1"}
+            reason = f"the service is not ready ({obstacle}); try again" if obstacle else str(error)
+            raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, reason, soon) from None
 
     def _hurry(self, loop: asyncio.AbstractEventLoop) -> None:
         sys.setswitchinterval(_SWITCH_SECONDS)
@@ -56,3 +66,9 @@ class Reader:
         self._calming = loop.call_later(
             _DEMAND_SECONDS, sys.setswitchinterval, _USUAL_SWITCH_SECONDS
         )
+
+
+def _is_local(predictor: "LinkPredictor") -> bool:
+    from stream_lp.shard import Shard
+
+    return isinstance(predictor.model, Shard)

@@ -80,7 +80,7 @@ def test_any_id_can_be_asked_for(make_site):
         ("lists?node=" + "%C3%A9" * 600, "1 to 1024 bytes"),
         ("lists?id=a", "unknown field `id`; /api/lists takes node"),
         ("search?limit=201", "<= 200"),
-        ("top-pairs?scorer=event", "only lcf"),
+        ("top-pairs?scorer=event", "not started with that --scorer"),
     ],
     ids=lambda text: text[:20],
 )
@@ -143,7 +143,7 @@ def test_frames_carry_their_hit_rates(make_site):
 def test_until_the_state_is_restored_look_ups_say_so(make_site):
     site = make_site()
     assert site.ask("status")["obstacle"] == "starting"
-    assert "try again" in site.ask("lists", 503, node="a")["error"]
+    assert "not ready (starting)" in site.ask("lists", 503, node="a")["error"]
     assert site.play("a-b@1").ask("status")["obstacle"] is None
 
 

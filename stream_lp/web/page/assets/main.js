@@ -103,7 +103,7 @@ function refuse({ status, message }) {
     503: ["waiting", "Not ready", "Not ready yet"],
   }[status] ?? ["offline", "Failing", "The service has a fault"];
   pulse(state, word);
-  show(byId("notice"), notice, heading, message);
+  show(byId("notice"), notice, heading, message.replace("; try again", ", and this page waits for it"));
   // What was last seen stays, dimmed, through an outage.
   byId("data").inert = true;
   byId("data").hidden ||= status >= 400 && status < 500;

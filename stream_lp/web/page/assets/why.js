@@ -47,7 +47,7 @@ export function why(explanation, scores) {
     parts.length
       ? html("table", { style: colour(scorer) },
         html("thead", {}, html("tr", { class: "caption" },
-          html("th", { colspan: 2 }, scorer === "blend" ? "Factor" : "Through"),
+          html("th", { colspan: 2 }, scorer === "blend" ? "Factor or common neighbour" : "Through"),
           html("th", { class: "number" }, "Adds"))),
         html("tbody", {}, parts.map(row)),
         html("tfoot", {}, html("tr", {},
