@@ -42,6 +42,7 @@ bench-quick: $(READY)
 
 docs: $(READY)
 	$(BIN)/python -m tests.cli.settings_table
+	$(BIN)/python -m tests.schemas.generate
 	$(BIN)/python -m deploy.grafana.dashboard
 
 lock: $(UV)

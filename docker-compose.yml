@@ -81,10 +81,10 @@ services:
       STREAM_LP_CONFIG: /etc/stream-lp/stream-lp.toml
       STREAM_LP_HTTP_TOKEN_FILE: /var/lib/stream-lp/token
     env_file:
-      - path: ${SITE:-./deploy/demo}/secrets.env
+      - path: ${STREAM_LP_SITE:-./deploy/demo}/secrets.env
         required: false
     volumes:
-      - ${SITE:-./deploy/demo}:/etc/stream-lp:ro
+      - ${STREAM_LP_SITE:-./deploy/demo}:/etc/stream-lp:ro
       - state:/var/lib/stream-lp
     depends_on:
       feed:

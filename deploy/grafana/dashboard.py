@@ -11,6 +11,8 @@ from deploy.grafana.panels import SOURCE, figure, graph, word
 FILE = Path(__file__).with_suffix(".json")
 DAY = 86_400
 YEAR = 365 * DAY
+#: The colour below all values is also that of a figure with no data.
+GREY = "#6e7079"
 
 
 def rate(counter):
@@ -27,6 +29,8 @@ BEHIND = f"sum(stream_lp_input_lag_records) / clamp_min(sum(deriv({READ}[5m])), 
 SINCE_FRAME = "time() - (stream_lp_publish_timestamp_seconds > 0)"
 FRAME_DUE = "stream_lp_window_seconds + stream_lp_lateness_seconds"
 MEMORY = "stream_lp_process_resident_memory_bytes"
+# Until the first frame, memory grows by what is being loaded.
+GROWTH = f"deriv(({MEMORY} and stream_lp_frames_published_total > 0)[$__range:10s])"
 NONE_WAITING = "stream_lp_records_waiting == 0"
 
 #: What the service is doing, with a colour. The first condition that holds decides.
@@ -54,9 +58,9 @@ def answers():
     yield figure(
         "Is it keeping up?",
         "The time that the unread input would take, at the last five minutes' pace.",
-        {"behind": BEHIND},
+        {"behind": f"{BEHIND} and on () stream_lp_ready == 1"},
         "s",
-        colours={None: "green", 30: "orange", 300: "red"},
+        colours={None: GREY, 0: "green", 30: "orange", 300: "red"},
         words=[word("Yes", 0, 5)],
         span=5,
     )
@@ -64,7 +68,7 @@ def answers():
         "Why is there no output?",
         "Lists are sent only when a frame closes. See 'No new lists' in docs/operations.md.",
         {"state": STATE},
-        colours={None: "red"},
+        colours={None: GREY},
         words=[
             word(text, n, colour=colour) for n, (text, (colour, _)) in enumerate(STATES.items())
         ],
@@ -83,11 +87,11 @@ def answers():
         "At the growth over the time range shown, which should span several frames.",
         {
             "left": f"clamp((stream_lp_memory_limit_bytes - {MEMORY})"
-            f" / clamp_min(deriv({MEMORY}[$__range]), 1e-9), 0, {YEAR})"
+            f" / clamp_min({GROWTH}, 1e-9), 0, {YEAR})"
             " and stream_lp_memory_limit_bytes > 0"
         },
         "s",
-        colours={None: "red", 2 * DAY: "orange", 14 * DAY: "green"},
+        colours={None: GREY, 0: "red", 2 * DAY: "orange", 14 * DAY: "green"},
         words=[word("Not in a year", YEAR)],
         span=4,
     )

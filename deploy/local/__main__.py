@@ -23,8 +23,8 @@ def main():
     for port in PORTS:
         try:
             socket.create_server(("127.0.0.1", port)).close()
-        except OSError as error:
-            sys.exit(f"cannot listen on port {port}: {error.strerror}. Stop what uses it.")
+        except OSError:
+            sys.exit(f"port {port} is in use; is this already running, or `docker compose up`?")
     for number in STOP_SIGNALS:
         signal.signal(number, stop)
 

@@ -72,7 +72,7 @@ def test_grafana_has_no_account_and_finds_its_files(services):
 
 def test_a_site_brings_its_own_settings_and_secrets(tmp_path):
     (tmp_path / "secrets.env").write_text("STREAM_LP_SASL_PASSWORD='a b#c'\n")
-    service = read_services(SITE=str(tmp_path))["stream-lp"]
+    service = read_services(STREAM_LP_SITE=str(tmp_path))["stream-lp"]
     assert service["environment"]["STREAM_LP_SASL_PASSWORD"] == "a b#c"
     mounted = {mount["target"]: mount["source"] for mount in service["volumes"]}
     assert mounted[service["working_dir"]] == str(tmp_path)

@@ -74,21 +74,23 @@ SITUATIONS = {
 def test_the_dashboards_answers_are_right(tmp_path):
     queries = dict(list(panel_queries("a"))[:5])
 
-    def expect(title, changes, value, labels="{}"):
+    def expect(title, changes, value, labels="{}", nearest=1):
         series = [
             {"series": name.replace("}", 'instance="a"}'), "values": values}
             for name, values in (HEALTHY | changes).items()
         ]
-        samples = [{"labels": labels, "value": value}]
-        check = {"expr": f"round({queries[title]})", "eval_time": "10m", "exp_samples": samples}
+        samples = [] if value is None else [{"labels": labels, "value": value}]
+        query = f"round({queries[title]}, {nearest})"
+        check = {"expr": query, "eval_time": "10m", "exp_samples": samples}
         return {"interval": "1m", "input_series": series, "promql_expr_test": [check]}
 
     growing = {"stream_lp_process_resident_memory_bytes{}": "4000+600x10"}
     tests = [
         expect("Is it keeping up?", {}, 0),
         expect("Is it keeping up?", BACKLOG, 100),
+        expect("Is it keeping up?", NOT_READY, None),
         expect("When will memory run out?", {}, dashboard.YEAR, '{instance="a"}'),
-        expect("When will memory run out?", growing, 99_000, '{instance="a"}'),
+        expect("When will memory run out?", growing, 100_000, '{instance="a"}', nearest=5000),
     ]
     for number, state in enumerate(dashboard.STATES):
         tests.append(expect("Why is there no output?", SITUATIONS[state], number))
