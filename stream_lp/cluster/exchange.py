@@ -1,0 +1,114 @@
+"""What shards send each other in a refresh: changed pairs, rows' pairs, and partial lists."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from stream_lp.arrays import Counts, Hashes, Nodes, Records
+from stream_lp.graph.adjacency import NODE, Adjacency, Slots, copy_slots
+from stream_lp.graph.changes import VISIT, Changes
+from stream_lp.graph.closing import summarize
+from stream_lp.graph.links import Links
+from stream_lp.jit import kernel
+from stream_lp.scoring import topk
+from stream_lp.scoring.board import QUEUED, Board, enqueue, entries_of
+
+
+class ChangedPairs(NamedTuple):
+    """`Changes` in the form that travels: each changed pair beside the node that sees it."""
+
+    nodes: Nodes
+    pairs: Records
+
+    @classmethod
+    def of(cls, changes: Changes) -> Self:
+        firsts, counts = changes.visits["first"], changes.visits["last"] - changes.visits["first"]
+        rows = np.repeat(firsts - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
+        return cls(np.repeat(changes.visits["node"], counts), changes.pairs.take(rows))
+
+    @classmethod
+    def of_shards(cls, shards: Sequence[Self]) -> Self:
+        """All the shards' changes, in the order of their nodes."""
+        nodes = np.concatenate([part.nodes for part in shards])
+        order = np.argsort(nodes)
+        pairs = np.concatenate([part.pairs for part in shards], dtype=shards[0].pairs.dtype)
+        return cls(nodes[order], pairs.take(order))
+
+    @property
+    def starts(self) -> np.ndarray:
+        """Where each node's changes begin, once they are in order."""
+        return np.flatnonzero(np.diff(self.nodes, prepend=-1))
+
+    def as_changes(self, places: Counts) -> Changes:
+        starts = self.starts
+        visits = np.zeros(len(starts), VISIT)
+        visits["node"], visits["first"] = self.nodes[starts], starts
+        visits["last"] = np.append(starts, len(self.nodes))[1:]
+        places[self.nodes[starts]] = np.arange(len(starts))
+        return Changes(visits, self.pairs.copy(), places)
+
+
+def borrow(adjacency: Adjacency, shards: Sequence[Links]) -> Records:
+    """Join the shards' parts of some nodes' pairs in free slots, and give those nodes' segments.
+
+    They last until the adjacency next changes.
+    """
+    offsets = np.sum([part.offsets for part in shards], axis=0)
+    adjacency.reserve_slots(int(offsets[-1]))
+    segments = np.zeros(len(offsets) - 1, NODE)
+    segments["start"] = adjacency.end + offsets[:-1]
+    for part in shards:
+        _append_links(Links._make(map(read_only, part)), segments, adjacency.slots)
+    _summarize_each(segments, adjacency.slots)
+    return segments
+
+
+def merge(board: Board, ranks: Hashes, nodes: Nodes, shards: Sequence[topk.TopLists]) -> None:
+    """Make some of a shard's lists anew, from every shard's best candidates for them."""
+    heads, entries = (
+        np.stack(column, dtype=column[0].dtype) for column in zip(*shards, strict=True)
+    )
+    _merge(board, ranks, nodes.copy(), heads, entries)
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """Ray's arrays are read-only. So that kernels compile for one type, all are made so."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+@kernel
+def _append_links(links: Links, segments: Records, slots: Slots) -> None:
+    for index in range(len(segments)):
+        segment, first, last = segments[index], links.offsets[index], links.offsets[index + 1]
+        while last > first and links.frame[last - 1] == 0:  # Expired pairs come last.
+            last -= 1
+        copy_slots(links, first, slots, segment.start + segment.degree, last - first)
+        segment.degree += last - first
+
+
+@kernel
+def _summarize_each(segments: Records, slots: Slots) -> None:
+    for index in range(len(segments)):
+        summarize(slots, segments[index])
+
+
+@kernel
+def _merge(board: Board, ranks: Hashes, nodes: Nodes, heads: Records, entries: Records) -> None:
+    for row in range(len(nodes)):
+        head, merged = board.lists.heads[nodes[row]], entries_of(board, nodes[row])
+        enqueue(board, nodes[row], QUEUED)
+        topk.clear(head)
+        # Only above the highest of their floors do the parts hold every candidate between them.
+        for shard in range(len(heads)):
+            part = heads[shard, row]
+            if (part.floor, head.floor_rank) > (head.floor, part.floor_rank):
+                head.floor, head.floor_rank = part.floor, part.floor_rank
+        for shard in range(len(heads)):
+            for place in range(heads[shard, row].size):
+                entry = entries[shard, row, place]
+                at = topk.insert(head, merged, ranks, entry.key, entry.node, entry.detail)
+                if at == len(merged):
+                    break

@@ -1,0 +1,73 @@
+"""Where the graph is held."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from stream_lp.errors import SettingsError
+from stream_lp.settings import ModelSettings, require, setting
+
+if TYPE_CHECKING:
+    from stream_lp.model import ModelMaker
+
+#: Every worker reads every touched node's pairs, so that more than this would gain nothing.
+MAX_WORKERS = 256
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClusterSettings:
+    """Workers."""
+
+    workers: int | None = setting(
+        None, help="Divide the graph and the scoring between this many Ray workers.", metavar="N"
+    )
+    ray_address: str | None = setting(
+        None,
+        help="The Ray cluster to run them on, or auto. By default RAY_ADDRESS, or else a private "
+        "cluster on this machine.",
+        metavar="HOST:PORT",
+    )
+    worker_threads: int = setting(1, help="Cores that each worker reserves and uses.")
+
+    def __post_init__(self) -> None:
+        if self.workers is None:
+            require(not self.ray_address, "ray_address", self.ray_address, "given with --workers")
+        else:
+            usable = 1 <= self.workers <= MAX_WORKERS
+            require(usable, "workers", self.workers, f"from 1 to {MAX_WORKERS}")
+        require(self.worker_threads >= 1, "worker_threads", self.worker_threads, "at least 1")
+
+    def check(self, model: ModelSettings) -> None:
+        """Refuse what workers cannot do, before anything has been started."""
+        if self.workers is None:
+            return
+        if "blend" in model.scorers:
+            raise SettingsError(
+                "blend cannot be divided between workers, as it learns from the whole graph after "
+                "every frame; use --scorer event --scorer lcf, or drop --workers"
+            )
+        if find_spec("ray") is None:
+            raise SettingsError(
+                "--workers needs Ray; install it with: pip install 'stream-lp[ray]'"
+            )
+
+    @contextmanager
+    def started(self) -> Iterator["ModelMaker"]:
+        """Gives a predictor's `where`, which holds until the block ends."""
+        if self.workers is None:
+            from stream_lp.predictor import in_this_process
+
+            yield in_this_process
+            return
+        from stream_lp.cluster.ray_crew import RayCrew, connected
+        from stream_lp.cluster.sharded import ShardedModel
+
+        def on_workers(model: ModelSettings, _: int | None) -> ShardedModel:
+            self.check(model)
+            return ShardedModel(model, RayCrew(model, workers, self.worker_threads))
+
+        workers = self.workers
+        with connected(self.ray_address, workers * self.worker_threads):
+            yield on_workers

@@ -1,0 +1,181 @@
+"""A `Model` whose graph and lists are held by workers, each with a `Split` of the nodes.
+
+This process keeps 9 bytes a node and no pair. Rows' pairs and partial lists go from worker to
+worker, and only changed pairs, node numbers and finished lists come through here.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_lp.arrays import NO_NODES, Hashes, Integers, Nodes, State, grown
+from stream_lp.cluster.exchange import ChangedPairs
+from stream_lp.graph.census import Census, Kinds
+from stream_lp.graph.links import Links
+from stream_lp.graph.packing import Pairs
+from stream_lp.graph.split import Split
+from stream_lp.graph.waiting import Events
+from stream_lp.scoring.listing import Listing
+from stream_lp.scoring.ranking import ROUNDS
+from stream_lp.scoring.reasons import Reasons, reasons_for
+from stream_lp.scoring.topk import ENTRY
+from stream_lp.settings import ModelSettings
+
+# Every worker holds all the pairs of this many rows at once.
+_ROWS_AT_ONCE = 1 << 15
+
+#: A value that may not be there yet, or be elsewhere. As an argument it stands for that value.
+Promise = Any
+
+
+class Crew(Protocol):
+    """Some `Worker`s, each of which takes its calls in order."""
+
+    splits: Sequence[Split]
+
+    def call(self, shard: int, method: str, *arguments: Any) -> Promise: ...
+
+    def scatter(self, shard: int, method: str, *arguments: Any) -> list[Promise]:
+        """`call` a method that returns a list with an item for each worker."""
+
+    def share(self, value: Any) -> Promise:
+        """Send a value once, for all workers to read."""
+
+    def wait(self, promises: list[Promise]) -> list[Any]:
+        """The values. Raises `WorkerLostError`, from then on, once any worker is gone."""
+
+
+class ShardedModel:
+    def __init__(self, settings: ModelSettings, crew: Crew) -> None:
+        self.crew = crew
+        self.census = Census()
+        self._settings, self._split = settings, crew.splits[0]
+        self._shards = range(len(crew.splits))
+        self._ranks: Hashes = np.empty(0, np.uint64)
+        self._linked = np.zeros(0, np.bool_)
+
+    def grow(self, ranks: Hashes) -> None:
+        self._ranks, self._linked = ranks, grown(self._linked, len(ranks))
+
+    def close(self, events: Events, numbering: int, through: int) -> Kinds:
+        # A number may have gone to another node since it was last in an event.
+        self._tell_ranks(_union([events.src, events.dst]))
+        ends, shards = zip(*self._ask("close_part", events, numbering, through), strict=True)
+        self._count(shards)
+        return Kinds.total(ends).halved()
+
+    def erase(self, nodes: Nodes) -> None:
+        self._count(self._ask("erase_part", nodes, self.links(nodes).neighbour))
+
+    def hide(self, hidden: Integers, nodes: Nodes) -> None:
+        self._tell_ranks(NO_NODES)
+        self._ask("hide_part", hidden, nodes)
+
+    def restore(self, state: State, frame: int) -> None:
+        pairs = Pairs.restored(state, self._settings, frame, len(self._ranks))
+        self._tell_ranks(np.arange(len(self._ranks), dtype=np.uint32))
+        lows, highs = self._split.owners(pairs.low), self._split.owners(pairs.high)
+        parts = (pairs.select((lows == shard) | (highs == shard)) for shard in self._shards)
+        calls = [
+            self.crew.call(shard, "adopt_part", part, frame) for shard, part in enumerate(parts)
+        ]
+        self._count(self.crew.wait(calls))
+
+    def refresh(self) -> dict[str, Nodes]:
+        # 1. Every shard learns of every changed pair, and names the rows that it needs.
+        parts = self._ask("changed_pairs")
+        changes = None if None in parts else ChangedPairs.of_shards(parts)
+        self._count_nodes(changes)
+        needed, changed = self._ask("plan", self.census, changes), []
+        for round_ in range(len(ROUNDS)):
+            # 2. All shards score those rows, and each row's owner merges their lists.
+            self._score(self._by_scorer(needed), round_)
+            # 3. Lists that have run short need their rows too.
+            needed, settled = zip(*self._ask("settle"), strict=True)
+            changed += settled
+            if not any(len(nodes) for shard in needed for nodes in shard.values()):
+                break
+        return self._by_scorer(changed)
+
+    def lists(self, scorer: str, nodes: Nodes) -> Listing:
+        owners = self._split.owners(nodes)
+        # The first shard tells the scale if nobody else is asked.
+        asked = np.unique(owners).tolist() or [0]
+        parts = self.crew.wait(
+            [
+                self.crew.call(shard, "copied_lists", scorer, nodes[owners == shard])
+                for shard in asked
+            ]
+        )
+        rows = np.empty(len(nodes), np.uint32)
+        rows[np.argsort(owners, kind="stable")] = np.arange(len(nodes))
+        sizes = np.concatenate([part.sizes for part in parts])[rows]
+        entries = np.concatenate([part.entries for part in parts], dtype=ENTRY)
+        return Listing(nodes, rows, sizes, entries, parts[0].scale)
+
+    def listed(self, scorer: str) -> Nodes:
+        return _union(self._ask("listed", scorer))
+
+    def leaders(self, scorer: str) -> Nodes:
+        return _union(self._ask("leaders", scorer))
+
+    def degrees(self, nodes: Nodes) -> Integers:
+        degrees: Integers = np.sum(self._ask("degrees", nodes), axis=0)
+        return degrees
+
+    def links(self, nodes: Nodes) -> Links:
+        return Links.of_shards(self._ask("rows_links", nodes))
+
+    def explain(self, scorer: str, node: int, other: int) -> Reasons:
+        links = self.links(np.array([node, other], np.uint32))
+        return reasons_for(scorer, self._settings, self.census, self._ranks, links, other)
+
+    def in_use(self) -> NDArray[np.bool_]:
+        marks = np.zeros(len(self._ranks), np.bool_)
+        for part in self._ask("in_use"):
+            marks[: len(part)] |= part
+        return marks
+
+    def save(self, numbers: Nodes | None) -> dict[str, NDArray[Any]]:
+        # A pair is saved by the one shard whose slot leads from its lower end.
+        return Pairs(*map(np.concatenate, zip(*self._ask("pairs"), strict=True))).saved(numbers)
+
+    def _score(self, rows: dict[str, Nodes], round_: int) -> None:
+        crew, all_nodes = self.crew, _union(rows.values())
+        wanted = {scorer: np.isin(all_nodes, rows[scorer], assume_unique=True) for scorer in rows}
+        for first in range(0, len(all_nodes), _ROWS_AT_ONCE):
+            batch = slice(first, first + _ROWS_AT_ONCE)
+            nodes, marks = all_nodes[batch], {scorer: wanted[scorer][batch] for scorer in rows}
+            links = [crew.call(shard, "rows_links", nodes) for shard in self._shards]
+            sent = [crew.scatter(s, "score", nodes, marks, round_, *links) for s in self._shards]
+            received = enumerate(zip(*sent, strict=True))
+            crew.wait([crew.call(shard, "merge", *partials) for shard, partials in received])
+
+    def _ask(self, method: str, *arguments: Any) -> list[Any]:
+        shared = [self.crew.share(argument) for argument in arguments]
+        return self.crew.wait([self.crew.call(shard, method, *shared) for shard in self._shards])
+
+    def _tell_ranks(self, nodes: Nodes) -> None:
+        self._ask("learn_ranks", len(self._ranks), nodes, self._ranks[nodes])
+
+    def _count(self, shards: Sequence[Census]) -> None:
+        self.census = Census.of_shards(shards, self.census.node_count)
+
+    def _count_nodes(self, changes: ChangedPairs | None) -> None:
+        """No shard can tell by itself whether a node has a pair."""
+        everyone = np.arange(len(self._ranks) if changes is None else 0, dtype=np.uint32)
+        nodes = everyone if changes is None else changes.nodes[changes.starts]
+        linked = self.degrees(nodes) > 0
+        gain = int(np.count_nonzero(linked)) - int(np.count_nonzero(self._linked[nodes]))
+        self._linked[nodes] = linked
+        self.census = self.census._replace(node_count=self.census.node_count + gain)
+
+    def _by_scorer(self, parts: Sequence[dict[str, Nodes]]) -> dict[str, Nodes]:
+        return {scorer: _union(part[scorer] for part in parts) for scorer in self._settings.scorers}
+
+
+def _union(parts: Iterable[Nodes]) -> Nodes:
+    nodes = np.sort(np.concatenate([NO_NODES, *parts]))
+    return nodes[np.diff(nodes, prepend=-1) > 0]

@@ -1,0 +1,117 @@
+"""One shard, with a refresh cut into the steps between which shards exchange data.
+
+What it is given may be read-only and shared, so it copies what the engine's kernels take.
+"""
+
+import numpy as np
+
+from stream_lp.arrays import Hashes, Integers, Nodes, grown
+from stream_lp.cluster import exchange
+from stream_lp.cluster.exchange import ChangedPairs
+from stream_lp.graph.census import Census, Kinds
+from stream_lp.graph.changes import NO_CHANGES, Changes
+from stream_lp.graph.links import Links
+from stream_lp.graph.packing import Pairs
+from stream_lp.graph.split import Split
+from stream_lp.graph.waiting import Events
+from stream_lp.scoring.listing import Listing
+from stream_lp.scoring.ranking import ROUNDS, News, list_room
+from stream_lp.scoring.rows import Rows
+from stream_lp.scoring.topk import TopLists
+from stream_lp.settings import ModelSettings
+from stream_lp.shard import Shard
+
+#: For each scorer, some of one shard's nodes, and another shard's best candidates for them.
+Partials = dict[str, tuple[Nodes, TopLists]]
+
+
+class Worker(Shard):
+    def __init__(self, settings: ModelSettings, threads: int, split: Split) -> None:
+        super().__init__(settings, threads, split)
+        self._all_ranks: Hashes = np.empty(0, np.uint64)
+        self._news: News = self.take_news()
+        self._passed_on: dict[str, Changes] = {}
+
+    # Changing the graph
+
+    def learn_ranks(self, limit: int, nodes: Nodes, ranks: Hashes) -> None:
+        self._all_ranks = grown(self._all_ranks, limit)
+        self._all_ranks[nodes] = ranks
+        self.grow(self._all_ranks[:limit])
+
+    def close_part(self, events: Events, numbering: int, through: int) -> tuple[Kinds, Census]:
+        return self.apply(Events._make(map(np.array, events)), numbering, through)[1], self.census
+
+    def erase_part(self, nodes: Nodes, neighbours: Nodes) -> Census:
+        self.erase_around(nodes.copy(), neighbours)
+        return self.census
+
+    def hide_part(self, hidden: Integers, nodes: Nodes) -> None:
+        self.hide(hidden.copy(), nodes)
+
+    def adopt_part(self, pairs: Pairs, frame: int) -> Census:
+        self.adopt(Pairs._make(map(exchange.read_only, pairs)), frame)
+        return self.census
+
+    # Refreshing, in this order
+
+    def changed_pairs(self) -> ChangedPairs | None:
+        self._news = self.take_news()
+        return None if self._news.changes is None else ChangedPairs.of(self._news.changes)
+
+    def plan(self, census: Census, changed: ChangedPairs | None) -> dict[str, Nodes]:
+        """Given the whole graph's news, name the rows that this shard's lists need."""
+        own = self._news.changes
+        whole = None if changed is None or own is None else changed.as_changes(own.places)
+        self._news = self._news._replace(census=census, changes=whole)
+        rows = {}
+        for scorer, ranking in self.rankings.items():
+            rows[scorer], self._passed_on[scorer] = ranking.plan(self._news)
+        return rows
+
+    def rows_links(self, nodes: Nodes) -> Links:
+        return self.links(nodes.copy())
+
+    def score(
+        self, nodes: Nodes, wanted: dict[str, np.ndarray], round_: int, *links: Links
+    ) -> list[Partials]:
+        """Score those rows that each scorer wants against this shard's nodes, for their owners."""
+        split, room = self.graph.split, list_room(self.settings.top_k)
+        segments = exchange.borrow(self.graph.adjacency, links)
+        if round_ == 0:
+            # A shard seldom has twice its share of a list, and the next round makes up for it.
+            room = min(room, 2 * room // split.shards + 1)
+        partials: list[Partials] = [{} for _ in range(split.shards)]
+        for scorer, ranking in self.rankings.items():
+            chosen = np.flatnonzero(wanted[scorer])
+            owners = split.owners(nodes[chosen])
+            chosen = chosen[np.argsort(owners, kind="stable")]
+            places, lists = (
+                np.arange(len(chosen), dtype=np.uint32),
+                TopLists.empty(len(chosen), room),
+            )
+            rows = Rows(nodes[chosen], places, segments.take(chosen), lists)
+            changes = self._passed_on[scorer] if round_ == 0 else NO_CHANGES
+            ranking.score(self._news, rows, changes, ROUNDS[round_])
+            cuts = np.cumsum(np.bincount(owners, minlength=split.shards))[:-1]
+            pieces = (np.split(column, cuts) for column in (rows.nodes, *lists))
+            for partial, theirs, heads, entries in zip(partials, *pieces, strict=True):
+                partial[scorer] = theirs, TopLists(heads, entries)
+        return partials
+
+    def merge(self, *shards: Partials) -> None:
+        for scorer, ranking in self.rankings.items():
+            lists = [partials[scorer][1] for partials in shards]
+            exchange.merge(ranking.board, self.ranks, shards[0][scorer][0], lists)
+
+    def settle(self) -> tuple[dict[str, Nodes], dict[str, Nodes]]:
+        """End a round. Gives the lists that ran short, and those that have changed."""
+        short = {scorer: ranking.settle().copy() for scorer, ranking in self.rankings.items()}
+        return short, {scorer: ranking.take_changed() for scorer, ranking in self.rankings.items()}
+
+    # Reading
+
+    def copied_lists(self, scorer: str, nodes: Nodes) -> Listing:
+        listing = self.lists(scorer, nodes)
+        entries = listing.entries.take(listing.rows, axis=0)[:, : self.settings.top_k]
+        return listing._replace(rows=np.arange(len(nodes), dtype=np.uint32), entries=entries)

@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from stream_lp import LinkPredictor
+from stream_lp.graph.split import Split
+from tests.cluster.alike import assert_alike, assert_same_update, follow
+from tests.cluster.crews import local_shards
+from tests.engine.streams import streams
+from tests.engine.test_properties import every_exclude, every_horizon, options
+
+
+@every_exclude
+@every_horizon
+@settings(max_examples=10)
+@given(
+    frames=streams(),
+    options=options,
+    beta=st.sampled_from(["log", "constant", "linear", "exponential"]),
+    random=st.randoms(use_true_random=True),
+)
+def test_any_number_of_shards_changes_no_bit(exclude, horizon, frames, options, beta, random):
+    makers = [local_shards(1), local_shards(2), local_shards(3, run_bits=2), local_shards(7)]
+    follow(frames, random, makers, exclude=exclude, horizon=horizon, beta=beta, **options)
+
+
+@pytest.mark.parametrize(("horizon", "beta"), [(None, "log"), (6, "exponential")])
+def test_small_frames_around_hubs_equal_the_single_process(monkeypatch, horizon, beta):
+    monkeypatch.setattr("stream_lp.cluster.sharded._ROWS_AT_ONCE", 1500)
+    random, leaves = np.random.default_rng(0), 6000
+    both = [
+        LinkPredictor("1s", horizon=horizon, beta=beta, half_life=0.3, top_k=4, **where)
+        for where in ({"where": local_shards(4, run_bits=4)}, {})
+    ]
+    for frame, events in enumerate([3 * leaves, 30, 900, 0, 5, 60, 2000, 10, 10]):
+        src = random.integers(leaves, size=events)
+        dst = np.where(random.random(events) < 0.6, src % 3, random.integers(leaves, size=events))
+        ts = frame + random.random(events)
+        for predictor in both:
+            predictor.ingest(src, dst, ts)
+        assert_same_update(*(predictor.advance(frame + 1) for predictor in both))
+        assert_alike(*both, [0, 1, 77])
+
+
+@pytest.mark.parametrize("shards", [1, 2, 5])
+def test_each_shard_has_its_share_of_the_nodes_and_a_place_for_each(shards):
+    split, nodes = Split(0, shards), np.arange(10_001, dtype=np.uint32)
+    owners = split.owners(nodes)
+    assert np.ptp(np.bincount(owners, minlength=shards)) <= 16
+    for shard in range(shards):
+        places = split.places(nodes[owners == shard])
+        assert len(set(places)) == len(places)
+        assert places.max() < split.places_for(len(nodes))
