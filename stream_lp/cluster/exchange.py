@@ -5,9 +5,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from stream_lp.arrays import Counts, Hashes, Nodes, Records
+from stream_lp.arrays import Counts, Floats, Hashes, Nodes, Records
 from stream_lp.graph.adjacency import NODE, Adjacency, Slots, copy_slots
-from stream_lp.graph.changes import VISIT, Changes
+from stream_lp.graph.changes import NO_CHANGES, VISIT, Changes
 from stream_lp.graph.closing import summarize
 from stream_lp.graph.links import Links
 from stream_lp.jit import kernel
@@ -35,6 +35,9 @@ class ChangedPairs(NamedTuple):
         pairs = np.concatenate([part.pairs for part in shards], dtype=shards[0].pairs.dtype)
         return cls(nodes[order], pairs.take(order))
 
+    def select(self, rows: slice | np.ndarray) -> Self:
+        return type(self)(self.nodes[rows], self.pairs[rows])
+
     @property
     def starts(self) -> np.ndarray:
         """Where each node's changes begin, once they are in order."""
@@ -47,6 +50,9 @@ class ChangedPairs(NamedTuple):
         visits["last"] = np.append(starts, len(self.nodes))[1:]
         places[self.nodes[starts]] = np.arange(len(starts))
         return Changes(visits, self.pairs.copy(), places)
+
+
+NO_CHANGED_PAIRS = ChangedPairs.of(NO_CHANGES)
 
 
 def borrow(adjacency: Adjacency, shards: Sequence[Links]) -> Records:
@@ -62,6 +68,14 @@ def borrow(adjacency: Adjacency, shards: Sequence[Links]) -> Records:
         _append_links(Links._make(map(read_only, part)), segments, adjacency.slots)
     _summarize_each(segments, adjacency.slots)
     return segments
+
+
+def bars(board: Board, nodes: Nodes) -> Floats:
+    """Guesses of the least key worth listing, for those nodes that have a long enough list here."""
+    sizes, guesses = board.lists.heads["size"][nodes], np.full(len(nodes), -np.inf)
+    long = np.flatnonzero(sizes >= board.k + 2)
+    guesses[long] = board.lists.entries["key"][board.split.places(nodes[long]), sizes[long] - 1]
+    return guesses
 
 
 def merge(board: Board, ranks: Hashes, nodes: Nodes, shards: Sequence[topk.TopLists]) -> None:

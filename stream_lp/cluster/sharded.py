@@ -11,12 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_lp.arrays import NO_NODES, Hashes, Integers, Nodes, State, grown
-from stream_lp.cluster.exchange import ChangedPairs
+from stream_lp.cluster import patches
+from stream_lp.cluster.exchange import NO_CHANGED_PAIRS, ChangedPairs
+from stream_lp.graph.adjacency import NODE, Slots
 from stream_lp.graph.census import Census, Kinds
 from stream_lp.graph.links import Links
 from stream_lp.graph.packing import Pairs
 from stream_lp.graph.split import Split
 from stream_lp.graph.waiting import Events
+from stream_lp.scoring.formulas import FORMULAS, Formula
 from stream_lp.scoring.listing import Listing
 from stream_lp.scoring.ranking import ROUNDS
 from stream_lp.scoring.reasons import Reasons, reasons_for
@@ -87,15 +90,18 @@ class ShardedModel:
         # 1. Every shard learns of every changed pair, and names the rows that it needs.
         parts = self._ask("changed_pairs")
         changes = None if None in parts else ChangedPairs.of_shards(parts)
-        self._count_nodes(changes)
-        needed, changed = self._ask("plan", self.census, changes), []
+        jobs = self._survey(changes)
+        to_patch = {scorer: _union([jobs[scorer].nodes]) for scorer in jobs}
+        rows, changed = self._by_scorer(self._ask("plan", self.census, changes, to_patch)), []
+        # 2. Hubs that met small nodes have just the scores that changed.
+        self._patch({s: job.select(~np.isin(job.nodes, rows[s])) for s, job in jobs.items()})
         for round_ in range(len(ROUNDS)):
-            # 2. All shards score those rows, and each row's owner merges their lists.
-            self._score(self._by_scorer(needed), round_)
-            # 3. Lists that have run short need their rows too.
-            needed, settled = zip(*self._ask("settle"), strict=True)
-            changed += settled
-            if not any(len(nodes) for shard in needed for nodes in shard.values()):
+            # 3. All shards score the rows, and each row's owner merges their lists.
+            self._score(rows, round_)
+            # 4. Lists that have run short need their rows too.
+            short, settled = zip(*self._ask("settle"), strict=True)
+            rows, changed = self._by_scorer(short), [*changed, *settled]
+            if not any(map(len, rows.values())):
                 break
         return self._by_scorer(changed)
 
@@ -126,7 +132,7 @@ class ShardedModel:
         return degrees
 
     def links(self, nodes: Nodes) -> Links:
-        return Links.of_shards(self._ask("rows_links", nodes))
+        return Links.of_shards(self._ask("copied_links", nodes))
 
     def explain(self, scorer: str, node: int, other: int) -> Reasons:
         links = self.links(np.array([node, other], np.uint32))
@@ -142,16 +148,44 @@ class ShardedModel:
         # A pair is saved by the one shard whose slot leads from its lower end.
         return Pairs(*map(np.concatenate, zip(*self._ask("pairs"), strict=True))).saved(numbers)
 
+    def _survey(self, changes: ChangedPairs | None) -> dict[str, ChangedPairs]:
+        """Count the nodes, which no shard can alone, and choose each scorer's patches."""
+        if changes is None:
+            nodes, changes = np.arange(len(self._ranks), dtype=np.uint32), NO_CHANGED_PAIRS
+            sizes = self.degrees(nodes)[None]
+        else:
+            nodes = changes.nodes[changes.starts]
+            sizes = np.sum(self._ask("survey", nodes), axis=0)
+        gain = int(np.count_nonzero(sizes[0])) - int(np.count_nonzero(self._linked[nodes]))
+        self.census = self.census._replace(node_count=self.census.node_count + gain)
+        self._linked[nodes] = sizes[0] > 0
+        return {
+            scorer: patches.choose(self._formula(scorer), changes, sizes, len(self._shards))
+            for scorer in self._settings.scorers
+        }
+
+    def _formula(self, scorer: str) -> Formula:
+        return FORMULAS[scorer](self._settings, self.census, np.zeros(0, NODE), Slots.empty(0))
+
+    def _patch(self, jobs: dict[str, ChangedPairs]) -> None:
+        for first in range(0, max(len(job.nodes) for job in jobs.values()), _ROWS_AT_ONCE):
+            batch = {s: job.select(slice(first, first + _ROWS_AT_ONCE)) for s, job in jobs.items()}
+            self._exchange(("audiences", batch), ("patch",), "take_patches")
+
     def _score(self, rows: dict[str, Nodes], round_: int) -> None:
-        crew, all_nodes = self.crew, _union(rows.values())
-        wanted = {scorer: np.isin(all_nodes, rows[scorer], assume_unique=True) for scorer in rows}
+        all_nodes = _union(rows.values())
+        wanted = {scorer: np.isin(all_nodes, rows[scorer]) for scorer in rows}
         for first in range(0, len(all_nodes), _ROWS_AT_ONCE):
             batch = slice(first, first + _ROWS_AT_ONCE)
             nodes, marks = all_nodes[batch], {scorer: wanted[scorer][batch] for scorer in rows}
-            links = [crew.call(shard, "rows_links", nodes) for shard in self._shards]
-            sent = [crew.scatter(s, "score", nodes, marks, round_, *links) for s in self._shards]
-            received = enumerate(zip(*sent, strict=True))
-            crew.wait([crew.call(shard, "merge", *partials) for shard, partials in received])
+            self._exchange(("rows_part", nodes), ("score", nodes, marks, round_), "merge")
+
+    def _exchange(self, tell: tuple[Any, ...], work: tuple[Any, ...], take: str) -> None:
+        """Each worker tells all the others something, works on all that, and takes its results."""
+        crew, shards = self.crew, self._shards
+        told = [crew.call(shard, *tell) for shard in shards]
+        results = zip(*(crew.scatter(shard, *work, *told) for shard in shards), strict=True)
+        crew.wait([crew.call(shard, take, *own) for shard, own in enumerate(results)])
 
     def _ask(self, method: str, *arguments: Any) -> list[Any]:
         shared = [self.crew.share(argument) for argument in arguments]
@@ -162,15 +196,6 @@ class ShardedModel:
 
     def _count(self, shards: Sequence[Census]) -> None:
         self.census = Census.of_shards(shards, self.census.node_count)
-
-    def _count_nodes(self, changes: ChangedPairs | None) -> None:
-        """No shard can tell by itself whether a node has a pair."""
-        everyone = np.arange(len(self._ranks) if changes is None else 0, dtype=np.uint32)
-        nodes = everyone if changes is None else changes.nodes[changes.starts]
-        linked = self.degrees(nodes) > 0
-        gain = int(np.count_nonzero(linked)) - int(np.count_nonzero(self._linked[nodes]))
-        self._linked[nodes] = linked
-        self.census = self.census._replace(node_count=self.census.node_count + gain)
 
     def _by_scorer(self, parts: Sequence[dict[str, Nodes]]) -> dict[str, Nodes]:
         return {scorer: _union(part[scorer] for part in parts) for scorer in self._settings.scorers}

@@ -5,9 +5,10 @@ What it is given may be read-only and shared, so it copies what the engine's ker
 
 import numpy as np
 
-from stream_lp.arrays import Hashes, Integers, Nodes, grown
-from stream_lp.cluster import exchange
+from stream_lp.arrays import Floats, Hashes, Integers, Nodes, Records, grown
+from stream_lp.cluster import exchange, patches
 from stream_lp.cluster.exchange import ChangedPairs
+from stream_lp.cluster.patches import Audience
 from stream_lp.graph.census import Census, Kinds
 from stream_lp.graph.changes import NO_CHANGES, Changes
 from stream_lp.graph.links import Links
@@ -59,25 +60,58 @@ class Worker(Shard):
         self._news = self.take_news()
         return None if self._news.changes is None else ChangedPairs.of(self._news.changes)
 
-    def plan(self, census: Census, changed: ChangedPairs | None) -> dict[str, Nodes]:
+    def survey(self, nodes: Nodes) -> Integers:
+        """This shard's part of some nodes' degrees, and of an estimate of their wedges."""
+        wedges = patches.count_wedges(self.graph.adjacency, nodes.copy()) * self.graph.split.shards
+        return np.stack([self.degrees(nodes), wedges])
+
+    def plan(
+        self, census: Census, changed: ChangedPairs | None, to_patch: dict[str, Nodes]
+    ) -> dict[str, Nodes]:
         """Given the whole graph's news, name the rows that this shard's lists need."""
         own = self._news.changes
         whole = None if changed is None or own is None else changed.as_changes(own.places)
         self._news = self._news._replace(census=census, changes=whole)
         rows = {}
         for scorer, ranking in self.rankings.items():
-            rows[scorer], self._passed_on[scorer] = ranking.plan(self._news)
+            rows[scorer], self._passed_on[scorer] = ranking.plan(
+                self._news, to_patch[scorer].copy()
+            )
         return rows
 
-    def rows_links(self, nodes: Nodes) -> Links:
-        return self.links(nodes.copy())
+    def audiences(self, jobs: dict[str, ChangedPairs]) -> dict[str, Audience]:
+        return {
+            scorer: Audience.of(self.graph, self.rankings[scorer].formula_for(self.census), changed)
+            for scorer, changed in jobs.items()
+        }
+
+    def patch(self, *audiences: dict[str, Audience]) -> list[dict[str, Records]]:
+        """Sum this shard's part of the scores that some changes alter, for both ends' owners."""
+        sums = {
+            scorer: patches.sum_pairs(ranking, self._news, [each[scorer] for each in audiences])
+            for scorer, ranking in self.rankings.items()
+        }
+        return [dict(zip(sums, parts, strict=True)) for parts in zip(*sums.values(), strict=True)]
+
+    def take_patches(self, *shards: dict[str, Records]) -> None:
+        for scorer, ranking in self.rankings.items():
+            patches.offer_pairs(ranking, self._news, [sums[scorer] for sums in shards])
+
+    def rows_part(self, nodes: Nodes) -> tuple[Links, dict[str, Floats]]:
+        """What this shard knows of some rows: a part of their pairs, and its own nodes' bars."""
+        rankings, nodes = self.rankings.items(), nodes.copy()
+        return self.links(nodes), {name: exchange.bars(r.board, nodes) for name, r in rankings}
 
     def score(
-        self, nodes: Nodes, wanted: dict[str, np.ndarray], round_: int, *links: Links
+        self,
+        nodes: Nodes,
+        wanted: dict[str, np.ndarray],
+        round_: int,
+        *parts: tuple[Links, dict[str, Floats]],
     ) -> list[Partials]:
         """Score those rows that each scorer wants against this shard's nodes, for their owners."""
         split, room = self.graph.split, list_room(self.settings.top_k)
-        segments = exchange.borrow(self.graph.adjacency, links)
+        segments = exchange.borrow(self.graph.adjacency, [links for links, _ in parts])
         if round_ == 0:
             # A shard seldom has twice its share of a list, and the next round makes up for it.
             room = min(room, 2 * room // split.shards + 1)
@@ -90,6 +124,7 @@ class Worker(Shard):
                 np.arange(len(chosen), dtype=np.uint32),
                 TopLists.empty(len(chosen), room),
             )
+            lists.heads["floor"] = np.max([bars[scorer] for _, bars in parts], axis=0)[chosen]
             rows = Rows(nodes[chosen], places, segments.take(chosen), lists)
             changes = self._passed_on[scorer] if round_ == 0 else NO_CHANGES
             ranking.score(self._news, rows, changes, ROUNDS[round_])
@@ -110,6 +145,9 @@ class Worker(Shard):
         return short, {scorer: ranking.take_changed() for scorer, ranking in self.rankings.items()}
 
     # Reading
+
+    def copied_links(self, nodes: Nodes) -> Links:
+        return self.links(nodes.copy())
 
     def copied_lists(self, scorer: str, nodes: Nodes) -> Listing:
         listing = self.lists(scorer, nodes)

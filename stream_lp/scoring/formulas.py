@@ -96,11 +96,11 @@ def key_of(formula: Formula, common: int, wedge_sum: float) -> float:
 
 
 @subroutine
-def with_own_value(formula: Formula, key: float, slot: int) -> float:
+def with_own_value(formula: Formula, key: float, own: float) -> float:
     """A linked pair's key, given that from its wedges, or minus infinity if it has none."""
     if not formula.own:
         return key
-    return float(formula.values[slot] + (key if key > -math.inf else 0.0))
+    return own + (key if key > -math.inf else 0.0)
 
 
 @subroutine

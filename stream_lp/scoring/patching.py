@@ -44,43 +44,62 @@ def patch(
     view: View, formula: Formula, board: Board, row: Row, node: int, changed: Records
 ) -> None:
     """Offer the new scores that follow from a node's changed pairs, to both ends."""
-    segment = view.nodes[node]
-    # Here `row` holds the node's own value and slot for each node that it has met.
-    for slot in range(unsigned(segment.start), unsigned(segment.start + segment.size)):
-        row.order[view.slots.neighbour[slot]] = slot
-    for slot in range(unsigned(segment.start), unsigned(segment.start + segment.degree)):
-        row.sums[view.slots.neighbour[slot]] = wedges.near_value(formula, slot)
-
+    lay_out(view, formula, row, node)
     for index in range(len(changed)):
         partner = changed[index].partner
         around = neighbours(view.nodes, view.slots, partner)
         for at in range(-1, len(around) if spreads(formula, changed[index]) else 0):
             other = around[at] if at >= 0 else partner
             if other != node:
-                key, detail = _score(view, formula, row, node, other)
+                key, detail = finish(formula, *sum_pair(view, formula, row, node, other))
                 for owner, candidate in (node, other), (other, node):
                     if may_want(board, owner, key, candidate):
                         offer(board, view.ranks, owner, key, candidate, detail)
+    clear_away(view, row, node)
 
+
+@subroutine
+def lay_out(view: View, formula: Formula, row: Row, node: int) -> None:
+    """Make `row` hold a node's own value and slot for each node that it has met."""
+    segment = view.nodes[node]
+    for slot in range(unsigned(segment.start), unsigned(segment.start + segment.size)):
+        row.order[view.slots.neighbour[slot]] = slot
+    for slot in range(unsigned(segment.start), unsigned(segment.start + segment.degree)):
+        row.sums[view.slots.neighbour[slot]] = wedges.near_value(formula, slot)
+
+
+@subroutine
+def clear_away(view: View, row: Row, node: int) -> None:
     for other in neighbours(view.nodes, view.slots, node):
         row.sums[other] = UNTOUCHED
 
 
 @subroutine
-def _score(view: View, formula: Formula, row: Row, node: int, other: int) -> tuple[float, int]:
-    """A pair's key, which is minus infinity if it is no candidate, and its detail."""
+def sum_pair(
+    view: View, formula: Formula, row: Row, node: int, other: int
+) -> tuple[float, float, int]:
+    """A pair's wedges' sum, its own value, and its detail. Shards' parts of these add up.
+
+    The own value of an excluded pair is minus infinity.
+    """
     segment, slot = view.nodes[node], row.order[other]
     has_met = (
         segment.start <= slot < segment.start + segment.size and view.slots.neighbour[slot] == other
     )
     if has_met and view.slots.frame[slot] >= view.excluded_from:
-        return -math.inf, 0
+        return 0.0, -math.inf, 0
 
     wedge_sum, common, end = 0.0, 0, view.nodes[other]
     for far in range(unsigned(end.start), unsigned(end.start + end.degree)):
         middle = view.slots.neighbour[far]
-        is_common = wedges.is_touched(row, middle)
-        wedge_sum += is_common * (row.sums[middle] + formula.values[far])
-        common += is_common
-    key = key_of(formula, common, wedge_sum) if common else -math.inf
-    return (with_own_value(formula, key, slot) if has_met else key), 2 * common + has_met
+        if wedges.is_touched(row, middle):
+            wedge_sum += row.sums[middle] + formula.values[far]
+            common += 1
+    return wedge_sum, (formula.values[slot] if has_met else 0.0), 2 * common + has_met
+
+
+@subroutine
+def finish(formula: Formula, wedge_sum: float, own: float, detail: int) -> tuple[float, int]:
+    """A pair's key, which is minus infinity if it is no candidate, and its detail."""
+    key = key_of(formula, detail >> 1, wedge_sum) if detail > 1 and own > -math.inf else -math.inf
+    return (with_own_value(formula, key, own) if detail & 1 else key), detail

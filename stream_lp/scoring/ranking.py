@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_lp.arrays import Hashes, Integers, Nodes
+from stream_lp.arrays import NO_NODES, Hashes, Integers, Nodes
 from stream_lp.graph.census import Census
 from stream_lp.graph.changes import NO_CHANGES, Changes
 from stream_lp.graph.graph import Graph
@@ -73,9 +73,9 @@ class Ranking:
     """
 
     def __init__(self, name: str, settings: ModelSettings, graph: Graph, bench: Workbench) -> None:
-        self._settings, self._graph, self._bench = settings, graph, bench
+        self._settings, self._graph, self.bench = settings, graph, bench
         self._formula_of = FORMULAS[name]
-        self._formula = self._formula_for(graph.census)
+        self._formula = self.formula_for(graph.census)
         self.board = Board.empty(settings.top_k, list_room(settings.top_k), graph.split)
         self._changed: list[Nodes] = []
 
@@ -102,9 +102,9 @@ class Ranking:
                 break
         return self.take_changed()
 
-    def plan(self, news: News) -> tuple[Nodes, Changes]:
+    def plan(self, news: News, to_patch: Nodes = NO_NODES) -> tuple[Nodes, Changes]:
         """The nodes whose rows are needed, and the changes that those must pass on."""
-        before, self._formula = self._formula, self._formula_for(news.census)
+        before, self._formula = self._formula, self.formula_for(news.census)
         self.board = self.board.with_room_for(len(self._graph.adjacency.nodes))
         if self.board.hidden is not news.hidden:
             self.board = self.board._replace(hidden=news.hidden)
@@ -117,16 +117,16 @@ class Ranking:
             or self._formula.grains != before.grains
         ):
             return self._mark_all_stale(), NO_CHANGES
-        view = self._view(news)
+        view = self.view(news)
         if rise:
             refresh.raise_origin(view, self.board, rise)
-        return self._mark_stale(view, changes, news.censored), changes
+        return self._mark_stale(view, changes, news.censored, to_patch), changes
 
     def score(self, news: News, rows: Rows, changes: Changes, may_skip_hubs: bool) -> None:
         # Afresh, since a shard's slots may have moved to make room for the rows' pairs.
-        view, formula = self._view(news), self._formula_for(news.census)
+        view, formula = self.view(news), self.formula_for(news.census)
         fingerprints = np.empty(len(rows.nodes), np.uint64)
-        hub_set = self._bench.tools(0, len(view.nodes)).table.wanted
+        hub_set = self.bench.tools(0, len(view.nodes)).table.wanted
         at_hubs, cost = refresh.fingerprint_rows(view, formula, rows, hub_set, fingerprints)
         sharing = 0
         if may_skip_hubs and at_hubs >= _ROWS_PER_TABLE:
@@ -134,11 +134,11 @@ class Ranking:
             rows = rows._replace(nodes=rows.nodes[order], places=rows.places[order])
 
         def score_some(thread: int) -> None:
-            tools = self._bench.tools(thread, len(view.nodes))
+            tools = self.bench.tools(thread, len(view.nodes))
             score_rows(view, formula, self.board, tools, rows, sharing, changes)
 
         self.board.counters[NEXT_ROW] = 0
-        run_together(score_some, threads_for(cost, _WEDGES_PER_THREAD, self._bench.threads))
+        run_together(score_some, threads_for(cost, _WEDGES_PER_THREAD, self.bench.threads))
 
     def settle(self) -> Nodes:
         """End a round. Returns the nodes whose lists have run short."""
@@ -152,11 +152,11 @@ class Ranking:
         changed, self._changed = np.concatenate(self._changed), []
         return changed
 
-    def _formula_for(self, census: Census) -> Formula:
+    def formula_for(self, census: Census) -> Formula:
         adjacency = self._graph.adjacency
         return self._formula_of(self._settings, census, adjacency.nodes, adjacency.slots)
 
-    def _view(self, news: News) -> View:
+    def view(self, news: News) -> View:
         graph, frame = self._graph, news.census.frame
         excluded_from = {"ever": 0, "last-frame": frame, "none": frame + 1}[self._settings.exclude]
         limits = graph.node_limit, graph.degree_limit
@@ -171,11 +171,11 @@ class Ranking:
         board.lists.heads["state"][rows] = QUEUED
         return rows
 
-    def _mark_stale(self, view: View, changes: Changes, censored: Nodes) -> Nodes:
+    def _mark_stale(self, view: View, changes: Changes, censored: Nodes, to_patch: Nodes) -> Nodes:
         formula, board = self._formula, self.board
         stops_matter = formula.feels_stops or self._settings.exclude == "last-frame"
-        hub_set = self._bench.tools(0, len(view.nodes)).table.wanted
-        refresh.mark_stale(view, formula, board, changes, censored, stops_matter, hub_set)
+        hub_set = self.bench.tools(0, len(view.nodes)).table.wanted
+        refresh.mark_stale(view, formula, board, changes, censored, to_patch, stops_matter, hub_set)
         rows = np.empty(board.counters[QUEUE_LENGTH], np.uint32)
         return rows[: refresh.pick_rows(board, rows)]
 

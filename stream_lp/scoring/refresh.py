@@ -28,6 +28,7 @@ from stream_lp.scoring.board import (
 from stream_lp.scoring.formulas import Formula, spreads
 from stream_lp.scoring.rows import Rows
 from stream_lp.scoring.wedges import View
+from stream_lp.searching import holds
 
 # In wedges: what a row costs besides its wedges, and what an offer costs.
 _ROW_COST, _OFFER_COST = 400, 4
@@ -42,10 +43,14 @@ def mark_stale(
     board: Board,
     changes: Changes,
     censored: Nodes,
+    to_patch: Nodes,
     stops_matter: bool,
     hub_set: Integers,
 ) -> None:
-    """Queue the `censored`, the changed pairs' ends, and the neighbours of hubs worth flooding."""
+    """Queue the `censored`, the changed pairs' ends, and the neighbours of hubs worth flooding.
+
+    A shard cannot tell by itself where patching pays, so it is given those nodes, in order.
+    """
     shards = board.split.shards
     for node in censored:
         enqueue(board, node, STALE)
@@ -53,10 +58,11 @@ def mark_stale(
         visit = changes.visits[index]
         for change in range(visit.first, visit.last):
             if stops_matter or not changes.pairs[change].stopped:
-                # Patching reads other nodes' pairs, of which a shard has only some.
-                patched = shards == 1 and patching.pays(
-                    view, formula, visit.node, changes.pairs[visit.first : visit.last]
-                )
+                if shards > 1:
+                    patched = holds(to_patch, visit.node)
+                else:
+                    changed = changes.pairs[visit.first : visit.last]
+                    patched = patching.pays(view, formula, visit.node, changed)
                 enqueue(board, visit.node, PATCHED if patched else STALE)
                 break
 
@@ -128,11 +134,11 @@ def raise_origin(view: View, board: Board, rise: float) -> None:
 
 @kernel
 def pick_rows(board: Board, rows: Nodes) -> int:
-    """List the queued nodes that have scores to compute, and count them."""
-    count = 0
+    """List the queued nodes that have scores to compute, and count them. Shards patch apart."""
+    count, wanted = 0, STALE | PATCHED if board.split.shards == 1 else STALE
     for node in board.queue[: board.counters[QUEUE_LENGTH]]:
         rows[count] = node
-        count += board.lists.heads[node].state & (STALE | PATCHED) > 0
+        count += board.lists.heads[node].state & wanted > 0
     return count
 
 

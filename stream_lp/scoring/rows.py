@@ -15,7 +15,7 @@ from stream_lp.graph.changes import Changes, changes_at
 from stream_lp.intrinsics import fetch_add
 from stream_lp.jit import kernel, slicer, subroutine, unsigned
 from stream_lp.scoring import hubs, patching, topk, wedges
-from stream_lp.scoring.board import FLOODED, NEXT_ROW, PATCHED, STALE, Board, may_want, offer
+from stream_lp.scoring.board import FLOODED, NEXT_ROW, STALE, Board, may_want, offer
 from stream_lp.scoring.formulas import Formula, key_of, spreads, with_own_value
 from stream_lp.scoring.hidden import candidate_of, hidden_from, is_hidden
 from stream_lp.scoring.hubs import HubTable
@@ -36,7 +36,7 @@ class Rows(NamedTuple):
     """Nodes to score, and where to find each one's pairs and to leave its list.
 
     In the single process those are the graph's and the board's own. A shard is sent the pairs,
-    and makes partial lists.
+    and makes partial lists, whose floors it is given as first bars.
     """
 
     nodes: Nodes
@@ -68,7 +68,7 @@ def score_rows(
     changes: Changes,
 ) -> None:
     """Compute rows until none is left. The first `sharing_hubs` of them skip their hubs."""
-    count = len(rows.nodes)
+    count, whole = len(rows.nodes), board.split.shards == 1
     share = min(1 + count // _SHARES_OF_WORK, 16)
     while True:
         first = fetch_add(board.counters, NEXT_ROW, share)
@@ -77,7 +77,7 @@ def score_rows(
         for index in range(first, min(first + share, count)):
             node, place = rows.nodes[index], rows.places[index]
             changed = changes_at(changes, node)
-            if len(changed) and board.lists.heads[node].state & (STALE | PATCHED) == PATCHED:
+            if len(changed) and whole and not board.lists.heads[node].state & STALE:
                 patching.patch(view, formula, board, tools.row, node, changed)
                 continue
             hub_count, segment = 0, rows.segments[place]
@@ -112,6 +112,8 @@ def _score_row(
         tools.row.sums[candidate_of(key)] = TAKEN
 
     bar = _bar_from_old_list(formula, tools, hub_count, entries[: head.size], board.k)
+    if board.split.shards > 1:
+        bar = max(head.floor, NO_BAR)
     topk.clear(head)
     count = _take_class_leaders(view, formula, tools, hub_count, head, count, bar)
     if hub_count == 0 and wedge_count * _NODES_PER_WEDGE > view.limit:
@@ -201,7 +203,7 @@ def _take_own_pairs(
         other = view.slots.neighbour[slot]
         if view.slots.frame[slot] < view.excluded_from:
             key, common = _read(formula, tools, hub_count, other)
-            key = with_own_value(formula, key, slot)
+            key = with_own_value(formula, key, formula.values[slot])
             is_candidate = (key > -math.inf) & (not is_hidden(board.hidden, node, other))
             count = pile_up(tools.pile, count, key, other, 2 * common + 1, is_candidate)
             if offers and may_want(board, other, key, node):

@@ -65,6 +65,13 @@ def clear(head: Record) -> None:
 
 
 @subroutine
+def void(head: Record) -> None:
+    """Make a list that knows nothing: it is short, and takes no offer."""
+    head.floor = math.inf
+    drop_entries(head)
+
+
+@subroutine
 def is_short(head: Record, k: int) -> bool:
     """Whether candidates below the floor belong in the top k."""
     return bool(head.size < k and head.floor > -math.inf)

@@ -26,7 +26,7 @@ BLOCK = 64
 
 _UNTOUCHED_BITS = np.float64(UNTOUCHED).view(np.int64)
 # Half of what a float holds exactly, so that unequal sums also have unequal keys.
-_EXACT_GRAINS = 2.0**52
+EXACT_GRAINS = 2.0**52
 
 
 class View(NamedTuple):
@@ -89,7 +89,7 @@ def survey(view: View, formula: Formula, segment: Record) -> tuple[int, bool]:
         )
         far = formula.peaks[middle] - formula.origin if degree else 0.0
         wedges, bound = wedges + degree, bound + abs(formula.values[slot] - formula.origin) + far
-    return wedges, wedges == 0 or bound < _EXACT_GRAINS * grain_at(formula.grains, oldest_frame)
+    return wedges, wedges == 0 or bound < EXACT_GRAINS * grain_at(formula.grains, oldest_frame)
 
 
 @subroutine

@@ -1,0 +1,156 @@
+"""`scoring.patching` across shards.
+
+Each shard sums a pair's wedges through its own nodes, and the owners of the pair's ends add those
+parts up. That is right only if no sum is rounded. Where one may be, both ends get their rows.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from stream_lp.arrays import Counts, Hashes, Integers, Nodes, Records, record
+from stream_lp.cluster.exchange import ChangedPairs
+from stream_lp.graph.adjacency import Adjacency, Slots, neighbours
+from stream_lp.graph.graph import Graph
+from stream_lp.graph.links import Links
+from stream_lp.graph.rewards import EXPONENTIAL
+from stream_lp.intrinsics import prefetch
+from stream_lp.jit import kernel, subroutine
+from stream_lp.scoring import patching, topk
+from stream_lp.scoring.board import QUEUED, Board, enqueue, may_want, offer
+from stream_lp.scoring.formulas import Formula
+from stream_lp.scoring.ranking import News, Ranking
+from stream_lp.scoring.wedges import EXACT_GRAINS, Row, View
+
+#: One shard's part of a candidate's score, for the owner of a list. See `patching.sum_pair`.
+PART = record(
+    wedge_sum=np.float64, own=np.float64, detail=np.uint32, owner=np.uint32, candidate=np.uint32
+)
+# What a pair costs each shard besides its wedges, in wedges.
+_PAIR_COST = 8
+_AHEAD = 8
+
+
+class Audience(NamedTuple):
+    """The nodes of one shard whose scores some changes alter, each beside the changed node."""
+
+    nodes: Nodes
+    others: Nodes
+
+    @classmethod
+    def of(cls, graph: Graph, formula: Formula, changed: ChangedPairs) -> Self:
+        partners = changed.pairs["partner"]
+        own = graph.split.owners(partners.copy()) == graph.split.shard
+        spreading = _spreads(formula, changed)
+        links = Links.of(graph.adjacency, partners[spreading])
+        nodes = np.concatenate([changed.nodes[own], changed.nodes[spreading][links.owners]])
+        others = np.concatenate([partners[own], links.neighbour])
+        wanted = (nodes != others) & np.append(np.ones(own.sum(), np.bool_), links.frame > 0)
+        return cls(nodes[wanted], others[wanted])
+
+
+def count_wedges(adjacency: Adjacency, nodes: Nodes) -> Integers:
+    counts = np.zeros(len(nodes), np.int64)
+    _count_wedges(adjacency.nodes, adjacency.slots, nodes, counts)
+    return counts
+
+
+def choose(formula: Formula, changed: ChangedPairs, sizes: Integers, shards: int) -> ChangedPairs:
+    """The changes of the nodes worth patching, given each changed node's degree and wedges."""
+    starts = changed.starts
+    # Under an exponential beta, no shard knows how fine the others' totals are.
+    if not len(starts) or formula.grains.beta == EXPONENTIAL:
+        return changed.select(starts[:0])
+    partners = changed.nodes[starts].searchsorted(changed.pairs["partner"])
+    pairs, wedges = np.add.reduceat(sizes[:, partners] * _spreads(formula, changed), starts, axis=1)
+    counts = np.diff(starts, append=len(changed.nodes))
+    pays = sizes[1] - wedges > (pairs + counts) * _PAIR_COST * shards
+    pays &= ~np.logical_or.reduceat(changed.pairs["expired"], starts)
+    return changed.select(np.repeat(pays, counts))
+
+
+def sum_pairs(ranking: Ranking, news: News, audiences: Sequence[Audience]) -> list[Records]:
+    """This shard's parts of the pairs' scores, for each shard. All shards list them alike."""
+    view, split = ranking.view(news), ranking.board.split
+    nodes, others = map(np.concatenate, zip(*audiences, strict=True))
+    order = np.argsort(nodes, kind="stable")
+    ends = np.column_stack([nodes[order], others[order]])
+    owners = split.owners(ends.ravel())
+    cuts = np.cumsum(np.bincount(owners, minlength=split.shards))
+    parts, cursors = np.empty(len(owners), PART), np.append(0, cuts[:-1])
+    formula, row = ranking.formula_for(news.census), ranking.bench.tools(0, len(view.nodes)).row
+    _sum_pairs(view, formula, row, ends, owners, cursors, parts)
+    return np.split(parts, cuts[:-1])
+
+
+def offer_pairs(ranking: Ranking, news: News, shards: Sequence[Records]) -> None:
+    total = shards[0].copy()
+    for parts in shards[1:]:
+        for name in "wedge_sum", "own", "detail":
+            total[name] += parts[name]
+    _offer_pairs(ranking.formula_for(news.census), ranking.board, news.ranks, total)
+
+
+def _spreads(formula: Formula, changed: ChangedPairs) -> np.ndarray:
+    return np.logical_or(formula.feels_stops, ~changed.pairs["stopped"])
+
+
+@kernel
+def _count_wedges(nodes: Records, slots: Slots, wanted: Nodes, counts: Integers) -> None:
+    for index in range(len(wanted)):
+        for middle in neighbours(nodes, slots, wanted[index]):
+            counts[index] += nodes[middle].degree
+
+
+@subroutine
+def _is_exact(formula: Formula, node: int, other: int, common: int, shards: int) -> bool:
+    bound = common * (formula.peaks[node] + formula.peaks[other] - 2 * formula.origin)
+    return common == 0 or bool(bound * shards < EXACT_GRAINS * formula.grains.grain)
+
+
+@kernel
+def _sum_pairs(
+    view: View,
+    formula: Formula,
+    row: Row,
+    ends: Nodes,
+    owners: Counts,
+    cursors: Integers,
+    parts: Records,
+) -> None:
+    last = len(ends) - 1
+    for pair in range(len(ends)):
+        prefetch(view.nodes, ends[min(pair + 2 * _AHEAD, last), 1])
+        soon = ends[min(pair + _AHEAD, last), 1]
+        prefetch(row.order, soon)
+        for line in range(2):
+            prefetch(view.slots.neighbour, view.nodes[soon].start + 16 * line)
+
+        node, other = ends[pair, 0], ends[pair, 1]
+        if pair == 0 or ends[pair - 1, 0] != node:
+            patching.lay_out(view, formula, row, node)
+        wedge_sum, own, detail = patching.sum_pair(view, formula, row, node, other)
+        if not _is_exact(formula, node, other, detail >> 1, len(cursors)):
+            wedge_sum = math.nan
+        for end in range(2):
+            part = parts[cursors[owners[2 * pair + end]]]
+            cursors[owners[2 * pair + end]] += 1
+            part.wedge_sum, part.own, part.detail = wedge_sum, own, detail
+            part.owner, part.candidate = ends[pair, end], ends[pair, 1 - end]
+        if pair == last or ends[pair + 1, 0] != node:
+            patching.clear_away(view, row, node)
+
+
+@kernel
+def _offer_pairs(formula: Formula, board: Board, ranks: Hashes, pairs: Records) -> None:
+    for index in range(len(pairs)):
+        prefetch(board.lists.heads, pairs[min(index + 2 * _AHEAD, len(pairs) - 1)].owner)
+        pair = pairs[index]
+        key, detail = patching.finish(formula, pair.wedge_sum, pair.own, pair.detail)
+        if math.isnan(pair.wedge_sum):
+            topk.void(board.lists.heads[pair.owner])
+            enqueue(board, pair.owner, QUEUED)
+        elif may_want(board, pair.owner, key, pair.candidate):
+            offer(board, ranks, pair.owner, key, pair.candidate, detail)
