@@ -1,7 +1,7 @@
 """What shards send each other in a refresh: changed pairs, rows' pairs, and partial lists."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -65,7 +65,9 @@ def borrow(adjacency: Adjacency, shards: Sequence[Links]) -> Records:
     segments = np.zeros(len(offsets) - 1, NODE)
     segments["start"] = adjacency.end + offsets[:-1]
     for part in shards:
-        _append_links(Links._make(map(read_only, part)), segments, adjacency.slots)
+        _append_links(
+            read_only(part.offsets), Slots(*map(read_only, part.slots)), segments, adjacency.slots
+        )
     _summarize_each(segments, adjacency.slots)
     return segments
 
@@ -86,7 +88,7 @@ def merge(board: Board, ranks: Hashes, nodes: Nodes, shards: Sequence[topk.TopLi
     _merge(board, ranks, nodes.copy(), heads, entries)
 
 
-def read_only(array: np.ndarray) -> np.ndarray:
+def read_only(array: Any) -> Any:
     """Ray's arrays are read-only. So that kernels compile for one type, all are made so."""
     view = array.view()
     view.flags.writeable = False
@@ -94,9 +96,9 @@ def read_only(array: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _append_links(links: Links, segments: Records, slots: Slots) -> None:
+def _append_links(offsets: Integers, links: Slots, segments: Records, slots: Slots) -> None:
     for index in range(len(segments)):
-        segment, first, last = segments[index], links.offsets[index], links.offsets[index + 1]
+        segment, first, last = segments[index], offsets[index], offsets[index + 1]
         while last > first and links.frame[last - 1] == 0:  # Expired pairs come last.
             last -= 1
         copy_slots(links, first, slots, segment.start + segment.degree, last - first)

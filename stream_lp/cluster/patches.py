@@ -19,7 +19,7 @@ from stream_lp.graph.rewards import EXPONENTIAL
 from stream_lp.intrinsics import prefetch
 from stream_lp.jit import kernel, subroutine
 from stream_lp.scoring import patching, topk
-from stream_lp.scoring.board import QUEUED, Board, enqueue, may_want, offer
+from stream_lp.scoring.board import QUEUED, Board, enqueue, may_want, offer, prefetch_head
 from stream_lp.scoring.formulas import Formula
 from stream_lp.scoring.ranking import News, Ranking
 from stream_lp.scoring.wedges import EXACT_GRAINS, Row, View
@@ -94,7 +94,7 @@ def offer_pairs(ranking: Ranking, news: News, shards: Sequence[Records]) -> None
 
 
 def _spreads(formula: Formula, changed: ChangedPairs) -> np.ndarray:
-    return np.logical_or(formula.feels_stops, ~changed.pairs["stopped"])
+    return np.asarray(formula.feels_stops | ~changed.pairs["stopped"])
 
 
 @kernel
@@ -146,7 +146,7 @@ def _sum_pairs(
 @kernel
 def _offer_pairs(formula: Formula, board: Board, ranks: Hashes, pairs: Records) -> None:
     for index in range(len(pairs)):
-        prefetch(board.lists.heads, pairs[min(index + 2 * _AHEAD, len(pairs) - 1)].owner)
+        prefetch_head(board, pairs[min(index + 2 * _AHEAD, len(pairs) - 1)].owner)
         pair = pairs[index]
         key, detail = patching.finish(formula, pair.wedge_sum, pair.own, pair.detail)
         if math.isnan(pair.wedge_sum):

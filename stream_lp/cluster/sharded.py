@@ -43,9 +43,6 @@ class Crew(Protocol):
     def scatter(self, shard: int, method: str, *arguments: Any) -> list[Promise]:
         """`call` a method that returns a list with an item for each worker."""
 
-    def share(self, value: Any) -> Promise:
-        """Send a value once, for all workers to read."""
-
     def wait(self, promises: list[Promise]) -> list[Any]:
         """The values. Raises `WorkerLostError`, from then on, once any worker is gone."""
 
@@ -92,7 +89,8 @@ class ShardedModel:
         changes = None if None in parts else ChangedPairs.of_shards(parts)
         jobs = self._survey(changes)
         to_patch = {scorer: _union([jobs[scorer].nodes]) for scorer in jobs}
-        rows, changed = self._by_scorer(self._ask("plan", self.census, changes, to_patch)), []
+        rows = self._by_scorer(self._ask("plan", self.census, changes, to_patch))
+        changed: list[dict[str, Nodes]] = []
         # 2. Hubs that met small nodes have just the scores that changed.
         self._patch({s: job.select(~np.isin(job.nodes, rows[s])) for s, job in jobs.items()})
         for round_ in range(len(ROUNDS)):
@@ -188,8 +186,7 @@ class ShardedModel:
         crew.wait([crew.call(shard, take, *own) for shard, own in enumerate(results)])
 
     def _ask(self, method: str, *arguments: Any) -> list[Any]:
-        shared = [self.crew.share(argument) for argument in arguments]
-        return self.crew.wait([self.crew.call(shard, method, *shared) for shard in self._shards])
+        return self.crew.wait([self.crew.call(shard, method, *arguments) for shard in self._shards])
 
     def _tell_ranks(self, nodes: Nodes) -> None:
         self._ask("learn_ranks", len(self._ranks), nodes, self._ranks[nodes])

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from stream_lp.arrays import Hashes, Integers, Nodes, Records, lengthened
 from stream_lp.graph.split import Split, place_of
-from stream_lp.intrinsics import exchange, fetch_add
+from stream_lp.intrinsics import exchange, fetch_add, prefetch
 from stream_lp.jit import slicer, subroutine
 from stream_lp.scoring import topk
 from stream_lp.scoring.hidden import NONE_HIDDEN, is_hidden
@@ -66,6 +66,13 @@ def enqueue(board: Board, node: int, state: int) -> None:
     if not head.state:
         board.queue[fetch_add(board.counters, QUEUE_LENGTH, 1)] = node
     head.state |= QUEUED | state
+
+
+@subroutine
+def prefetch_head(board: Board, node: int) -> None:
+    # A head may lie across two cache lines.
+    prefetch(board.lists.heads, node)
+    prefetch(board.locks, node)
 
 
 @subroutine

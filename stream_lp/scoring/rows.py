@@ -10,12 +10,12 @@ from typing import NamedTuple, Self
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from stream_lp.arrays import Nodes, Record, Records
-from stream_lp.graph.adjacency import neighbours, neighbours_ever
+from stream_lp.graph.adjacency import neighbours, neighbours_ever, prefetch_segment
 from stream_lp.graph.changes import Changes, changes_at
-from stream_lp.intrinsics import fetch_add
+from stream_lp.intrinsics import fetch_add, prefetch
 from stream_lp.jit import kernel, slicer, subroutine, unsigned
 from stream_lp.scoring import hubs, patching, topk, wedges
-from stream_lp.scoring.board import FLOODED, NEXT_ROW, STALE, Board, may_want, offer
+from stream_lp.scoring.board import FLOODED, NEXT_ROW, STALE, Board, may_want, offer, prefetch_head
 from stream_lp.scoring.formulas import Formula, key_of, spreads, with_own_value
 from stream_lp.scoring.hidden import candidate_of, hidden_from, is_hidden
 from stream_lp.scoring.hubs import HubTable
@@ -29,7 +29,10 @@ _PILE_LISTS = 12
 # Threads claim rows in shares, small enough for them to finish together.
 _SHARES_OF_WORK = 64
 # Neighbours' wedges are fetched this many neighbours before they are added.
-_AHEAD = 4
+_AHEAD = 8
+# In a graph with more nodes than this, the next row and the lists that get offers are fetched too.
+_NODES_IN_CACHE = 100_000
+_HEADS_AHEAD = 64
 
 
 class Rows(NamedTuple):
@@ -80,6 +83,10 @@ def score_rows(
             if len(changed) and whole and not board.lists.heads[node].state & STALE:
                 patching.patch(view, formula, board, tools.row, node, changed)
                 continue
+            if view.limit > _NODES_IN_CACHE and index + 1 < count:
+                prefetch_segment(view.slots, view.nodes[node])
+                prefetch(view.nodes, rows.nodes[index + 1])
+                wedges.prefetch_middles(view, rows.segments[rows.places[index + 1]])
             hub_count, segment = 0, rows.segments[place]
             if index < sharing_hubs:
                 hub_count = hubs.choose_hubs(view, formula, segment, tools.table.wanted)[0]
@@ -102,6 +109,10 @@ def _score_row(
     node, place = rows.nodes[row], rows.places[row]
     head, entries = rows.lists.heads[place], rows.lists.entries[place]
     wedge_count, added = _accumulate(view, formula, tools, rows.segments[place], hub_count)
+    if len(changed) and view.limit > _NODES_IN_CACHE:
+        _prefetch_heads(board, neighbours(view.nodes, view.slots, node))
+        for index in range(len(changed)):
+            _prefetch_heads(board, _audience(view, formula, board, changed[index]))
     count = _take_own_pairs(view, formula, board, tools, node, hub_count, len(changed) > 0)
     for index in range(len(changed)):
         audience = _audience(view, formula, board, changed[index])
@@ -219,6 +230,12 @@ def _audience(view: View, formula: Formula, board: Board, change: Record) -> Nod
     around = neighbours(view.nodes, view.slots, change.partner)
     needed = spreads(formula, change) and not board.lists.heads[change.partner].state & FLOODED
     return around if needed else around[:0]
+
+
+@subroutine
+def _prefetch_heads(board: Board, nodes: Nodes) -> None:
+    for index in range(min(len(nodes), _HEADS_AHEAD)):
+        prefetch_head(board, nodes[index])
 
 
 @subroutine

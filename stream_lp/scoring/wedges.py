@@ -95,11 +95,19 @@ def survey(view: View, formula: Formula, segment: Record) -> tuple[int, bool]:
 @subroutine
 def prefetch_wedges(view: View, formula: Formula, slot: int) -> None:
     """Start to load the wedges through the neighbour in `slot`: in a large graph, far away."""
-    start = view.nodes[view.slots.neighbour[slot]].start
+    middle = view.nodes[view.slots.neighbour[slot]]
+    last = max(middle.degree - 1, 0)
     for line in range(2):
-        prefetch(view.slots.neighbour, start + 16 * line)
+        prefetch(view.slots.neighbour, middle.start + min(16 * line, last))
     for line in range(4):
-        prefetch(formula.values, start + 8 * line)
+        prefetch(formula.values, middle.start + min(8 * line, last))
+
+
+@subroutine
+def prefetch_middles(view: View, segment: Record) -> None:
+    """Start to load the records of a row's first neighbours."""
+    for slot in range(unsigned(segment.start), unsigned(segment.start + min(segment.degree, 32))):
+        prefetch(view.nodes, view.slots.neighbour[slot])
 
 
 @subroutine

@@ -1,5 +1,7 @@
 """Drives a sharded predictor beside a single one, and requires the same of both."""
 
+from itertools import pairwise
+
 from stream_lp import LinkPredictor
 from tests.engine.streams import FRAME_MS, all_lists, ingest, predictor_for, random_controls
 
@@ -9,7 +11,7 @@ def assert_alike(sharded, single, nodes=()):
     assert sharded.model.census == single.model.census
     for scorer in single.settings.scorers:
         assert sharded.top_pairs(scorer) == single.top_pairs(scorer)
-        for node, other in zip(nodes, nodes[1:], strict=False):
+        for node, other in pairwise(nodes):
             assert sharded.top(node, scorer) == single.top(node, scorer)
             assert sharded.explain(node, other, scorer) == single.explain(node, other, scorer)
             assert sharded.neighbours(node) == single.neighbours(node)

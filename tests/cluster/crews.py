@@ -20,10 +20,9 @@ class LocalCrew:
         self.workers = [Worker(settings, 1, split) for split in self.splits]
 
     def call(self, shard, method, *arguments):
-        return sent(getattr(self.workers[shard], method)(*arguments))
+        return sent(getattr(self.workers[shard], method)(*sent(arguments)))
 
     scatter = call
-    share = staticmethod(sent)
     wait = staticmethod(list)
 
 
