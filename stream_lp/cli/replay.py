@@ -3,6 +3,8 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +13,7 @@ import click
 from stream_lp.cli.loading import load, require_apart
 from stream_lp.cli.options import command
 from stream_lp.cli.progress import progress
+from stream_lp.cluster.settings import ClusterSettings
 from stream_lp.events.settings import InputSettings
 from stream_lp.files.settings import FileSettings
 from stream_lp.settings import ModelSettings, setting
@@ -34,7 +37,13 @@ class ReplaySettings:
     )
 
 
-@command(model=ModelSettings, output=ReplaySettings, fields=InputSettings, reading=FileSettings)
+@command(
+    model=ModelSettings,
+    output=ReplaySettings,
+    fields=InputSettings,
+    reading=FileSettings,
+    cluster=ClusterSettings,
+)
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, allow_dash=True))
 def replay(
     file: str,
@@ -42,6 +51,7 @@ def replay(
     output: ReplaySettings,
     fields: InputSettings,
     reading: FileSettings,
+    cluster: ClusterSettings,
 ) -> None:
     """Predict from a file of interactions, with no broker.
 
@@ -59,24 +69,35 @@ def replay(
     """
     from stream_lp.files.output import open_output
 
+    cluster.check(model)
     require_apart(output.out, file)
-    with open_output(output.out) as out:
+    with open_output(output.out) as out, cluster.started() as where:
         predictor = load(file, model, fields, reading)
         if not predictor.waiting:
             log.warning("There are no events, so there are no lists.")
             return
-        written = 0
         # A bar would garble lists that reach the terminal, directly or through a pipe.
         bar = bool(output.out) or (out.seekable() and not out.isatty())
-        for lists in (
-            _changed_lists(predictor, bar) if output.every_frame else _final_lists(predictor)
-        ):
-            out.write(lists.json_lines())
-            written += len(lists)
-    log.info(
-        "Wrote %s lists, from %s frames with %s nodes and %s pairs.",
-        *(f"{n:,}" for n in (written, predictor.frame, predictor.node_count, predictor.pair_count)),
-    )
+        lists_of = partial(_changed_lists, bar=bar) if output.every_frame else _final_lists
+        sizes: list[int] = []
+
+        def write(predictor: "LinkPredictor") -> None:
+            # A second attempt gives the same chunks, of which some have been written.
+            for lists in islice(lists_of(predictor), len(sizes), None):
+                out.write(lists.json_lines())
+                sizes.append(len(lists))
+            counts = sum(sizes), predictor.frame, predictor.node_count, predictor.pair_count
+            summary = "Wrote %s lists, from %s frames with %s nodes and %s pairs."
+            log.info(summary, *(f"{count:,}" for count in counts))
+
+        if cluster.workers:
+            from stream_lp.cluster.retrying import on_workers
+
+            state = predictor.state()
+            del predictor
+            on_workers(write, model, state, where)
+        else:
+            write(predictor)
 
 
 def _final_lists(predictor: "LinkPredictor") -> Iterator["Lists"]:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from stream_lp.arrays import Counts, Floats, Hashes, Nodes, Records
+from stream_lp.arrays import Counts, Floats, Hashes, Integers, Nodes, Records
 from stream_lp.graph.adjacency import NODE, Adjacency, Slots, copy_slots
 from stream_lp.graph.changes import NO_CHANGES, VISIT, Changes
 from stream_lp.graph.closing import summarize

@@ -22,8 +22,6 @@ from stream_lp.settings import ModelSettings
 #: How long new workers may take to find room on the cluster and start.
 START_SECONDS = 120
 
-log = logging.getLogger(__name__)
-
 
 class Usage(NamedTuple):
     """What a worker's process has used. Its memory leaves out the pages that Ray shares."""
@@ -33,68 +31,90 @@ class Usage(NamedTuple):
     memory_bytes: int
 
 
-class _Actor(Worker):
+class _Actor:
+    def start(self, settings: ModelSettings, threads: int, split: Split) -> None:
+        self._worker = Worker(settings, threads, split)
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        return getattr(self._worker, method)(*arguments)
+
+    def scatter(self, method: str, *arguments: Any) -> list[Any]:
+        return [*self.call(method, *arguments), None]  # Ray does not unpack a list of one.
+
     def usage(self) -> Usage:
         memory = psutil.Process().memory_info()
         return Usage(os.getpid(), time.process_time(), memory.rss - getattr(memory, "shared", 0))
 
-    def padded(self, method: str, *arguments: Any) -> list[Any]:
-        return [*getattr(self, method)(*arguments), None]
-
 
 class RayCrew:
-    """A `Crew`. Ray ends its workers when nothing refers to it any more."""
+    """A `Crew` of empty workers. It takes over the `last` crew's processes, if all are well."""
 
-    def __init__(self, settings: ModelSettings, workers: int, threads: int) -> None:
+    def __init__(
+        self, settings: ModelSettings, workers: int, threads: int, last: "RayCrew | None"
+    ) -> None:
         import ray
 
         self._ray: Any = ray
         self.splits: Sequence[Split] = [Split(shard, workers) for shard in range(workers)]
-        actor = self._ray.remote(num_cpus=threads, scheduling_strategy="SPREAD")(_Actor)
-        self._actors = [actor.remote(settings, threads, split) for split in self.splits]
         self._loss: str | None = None
-        started = [self.call(shard, "usage") for shard in range(workers)]
-        if waiting := ray.wait(started, num_returns=workers, timeout=START_SECONDS)[1]:
+        if last and not last._loss:
+            self._actors: list[Any] = last._actors
+            last._loss = "a later predictor has taken it over"
+        else:
+            actor = self._ray.remote(num_cpus=threads, scheduling_strategy="SPREAD")(_Actor)
+            self._actors = [actor.remote() for _ in range(workers)]
+        self._starting = [
+            actor.start.remote(settings, threads, split)
+            for actor, split in zip(self._actors, self.splits, strict=True)
+        ]
+        self._threads = threads
+
+    def await_start(self) -> None:
+        workers = len(self._actors)
+        if waiting := self._ray.wait(self._starting, num_returns=workers, timeout=START_SECONDS)[1]:
             cores = self._ray.cluster_resources().get("CPU", 0)
             raise SettingsError(
                 f"{len(waiting)} of {workers} workers found no room on the Ray cluster in "
-                f"{START_SECONDS} s: each needs {threads} free core(s), and it has {cores:g} in "
-                "all; add nodes, or lower --workers or --worker-threads"
+                f"{START_SECONDS} s: each needs {self._threads} free core(s), and it has {cores:g} "
+                "in all; add nodes, or lower --workers or --worker-threads"
             )
-        self.wait(started)
+        self.wait(self._starting)
 
     def call(self, shard: int, method: str, *arguments: Any) -> Promise:
-        return getattr(self._actors[shard], method).remote(*arguments)
+        return self._actor(shard).call.remote(method, *arguments)
 
     def scatter(self, shard: int, method: str, *arguments: Any) -> list[Promise]:
-        # One more than is needed, since Ray does not unpack a list of one.
-        remote = self._actors[shard].padded.options(num_returns=len(self.splits) + 1).remote
+        remote = self._actor(shard).scatter.options(num_returns=len(self.splits) + 1).remote
         promises: list[Promise] = remote(method, *arguments)[:-1]
         return promises
 
     def wait(self, promises: list[Promise]) -> list[Any]:
         errors = self._ray.exceptions
-        if not self._loss:
-            try:
-                values: list[Any] = self._ray.get(promises)
-                return values
-            except errors.RayError as error:
-                cause = error
-                while isinstance(cause, errors.RayTaskError):
-                    cause = cause.cause
-                if isinstance(cause, StreamLPError):
-                    raise cause from None
-                if not isinstance(cause, errors.RayError):
-                    raise
-                memory = isinstance(cause, errors.OutOfMemoryError)
-                self._loss = "Ray ended it for lack of memory" if memory else type(cause).__name__
-                # The others hold cores and memory that their successors need.
-                for actor in self._actors:
-                    self._ray.kill(actor)
-        raise WorkerLostError(f"a worker was lost ({self._loss})")
+        try:
+            values: list[Any] = self._ray.get(promises)
+        except errors.RayError as error:
+            cause = error
+            while isinstance(cause, errors.RayTaskError):
+                cause = cause.cause
+            if isinstance(cause, StreamLPError):
+                raise cause from None
+            if not isinstance(cause, errors.RayError):
+                raise
+            # The others hold cores and memory that their successors need.
+            for actor in self._actors:
+                self._ray.kill(actor)
+            memory = isinstance(cause, errors.OutOfMemoryError)
+            self._loss = "Ray ended it for lack of memory" if memory else type(cause).__name__
+            raise WorkerLostError(self._loss) from None
+        return values
 
     def usage(self) -> list[Usage]:
-        return self.wait([self.call(shard, "usage") for shard in range(len(self.splits))])
+        return self.wait([self._actor(shard).usage.remote() for shard in range(len(self.splits))])
+
+    def _actor(self, shard: int) -> Any:
+        if self._loss:
+            raise WorkerLostError(self._loss)
+        return self._actors[shard]
 
 
 @contextmanager

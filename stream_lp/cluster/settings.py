@@ -55,7 +55,7 @@ class ClusterSettings:
 
     @contextmanager
     def started(self) -> Iterator["ModelMaker"]:
-        """Gives a predictor's `where`, which holds until the block ends."""
+        """Gives a predictor's `where`. Workers serve the latest predictor, until the block ends."""
         if self.workers is None:
             from stream_lp.predictor import in_this_process
 
@@ -64,10 +64,14 @@ class ClusterSettings:
         from stream_lp.cluster.ray_crew import RayCrew, connected
         from stream_lp.cluster.sharded import ShardedModel
 
-        def on_workers(model: ModelSettings, _: int | None) -> ShardedModel:
-            self.check(model)
-            return ShardedModel(model, RayCrew(model, workers, self.worker_threads))
+        workers, crew = self.workers, None
 
-        workers = self.workers
+        def on_workers(model: ModelSettings, _: int | None) -> ShardedModel:
+            nonlocal crew
+            self.check(model)
+            crew = RayCrew(model, workers, self.worker_threads, crew)
+            crew.await_start()
+            return ShardedModel(model, crew)
+
         with connected(self.ray_address, workers * self.worker_threads):
             yield on_workers

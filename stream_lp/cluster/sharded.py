@@ -44,7 +44,7 @@ class Crew(Protocol):
         """`call` a method that returns a list with an item for each worker."""
 
     def wait(self, promises: list[Promise]) -> list[Any]:
-        """The values. Raises `WorkerLostError`, from then on, once any worker is gone."""
+        """The values. Once a worker is gone, this and every later call raise `WorkerLostError`."""
 
 
 class ShardedModel:

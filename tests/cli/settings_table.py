@@ -17,8 +17,11 @@ def current_page():
     for name in COMMANDS:
         command = main.get_command(click.Context(main), name)
         for group, declared in command.groups.values() if type(command) is SettingsCommand else []:
-            users[group].append(f"`{name}`")
-            settings[group] = declared
+            # A group that only changes another's defaults is described on its command's page.
+            base = group.__mro__[-2]
+            users[base].append(f"`{name}`")
+            if group is base:
+                settings[base] = declared
     sections = [
         f"\n### {title(group)}\n\nFor {', '.join(users[group])}.\n\n"
         "| Key | Default | Meaning |\n| --- | --- | --- |\n" + "".join(map(row, settings[group]))
