@@ -1,7 +1,9 @@
 """`stream-lp replay`."""
 
 import logging
+import sys
 from collections.abc import Iterator
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -71,7 +73,8 @@ def replay(
 
     cluster.check(model)
     require_apart(output.out, file)
-    with open_output(output.out) as out, cluster.started() as where:
+    # Ray prints its troubles to standard output, where they would stand among the lists.
+    with open_output(output.out) as out, redirect_stdout(sys.stderr), cluster.started() as where:
         predictor = load(file, model, fields, reading)
         if not predictor.waiting:
             log.warning("There are no events, so there are no lists.")

@@ -20,6 +20,8 @@ class Split(NamedTuple):
     shards: int = 1
     #: Nodes are dealt in runs of 2 to this power, so that a shard's sums fill whole cache lines.
     run_bits: int = 4
+    #: Whether rows are exchanged between workers, as they are even if there is only one.
+    on_worker: bool = True
 
     def places_for(self, nodes: int) -> int:
         """How many lists a shard needs room for, if node numbers are below `nodes`."""
@@ -38,7 +40,7 @@ class Split(NamedTuple):
         return places
 
 
-WHOLE = Split()
+WHOLE = Split(on_worker=False)
 
 
 @subroutine

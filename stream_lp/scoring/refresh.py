@@ -58,7 +58,7 @@ def mark_stale(
         visit = changes.visits[index]
         for change in range(visit.first, visit.last):
             if stops_matter or not changes.pairs[change].stopped:
-                if shards > 1:
+                if board.split.on_worker:
                     patched = holds(to_patch, visit.node)
                 else:
                     changed = changes.pairs[visit.first : visit.last]
@@ -135,7 +135,7 @@ def raise_origin(view: View, board: Board, rise: float) -> None:
 @kernel
 def pick_rows(board: Board, rows: Nodes) -> int:
     """List the queued nodes that have scores to compute, and count them. Shards patch apart."""
-    count, wanted = 0, STALE | PATCHED if board.split.shards == 1 else STALE
+    count, wanted = 0, STALE if board.split.on_worker else STALE | PATCHED
     for node in board.queue[: board.counters[QUEUE_LENGTH]]:
         rows[count] = node
         count += board.lists.heads[node].state & wanted > 0

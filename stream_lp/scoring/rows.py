@@ -71,7 +71,7 @@ def score_rows(
     changes: Changes,
 ) -> None:
     """Compute rows until none is left. The first `sharing_hubs` of them skip their hubs."""
-    count, whole = len(rows.nodes), board.split.shards == 1
+    count, patches = len(rows.nodes), not board.split.on_worker
     share = min(1 + count // _SHARES_OF_WORK, 16)
     while True:
         first = fetch_add(board.counters, NEXT_ROW, share)
@@ -80,7 +80,7 @@ def score_rows(
         for index in range(first, min(first + share, count)):
             node, place = rows.nodes[index], rows.places[index]
             changed = changes_at(changes, node)
-            if len(changed) and whole and not board.lists.heads[node].state & STALE:
+            if patches and len(changed) and not board.lists.heads[node].state & STALE:
                 patching.patch(view, formula, board, tools.row, node, changed)
                 continue
             if view.limit > _NODES_IN_CACHE and index + 1 < count:
@@ -123,7 +123,7 @@ def _score_row(
         tools.row.sums[candidate_of(key)] = TAKEN
 
     bar = _bar_from_old_list(formula, tools, hub_count, entries[: head.size], board.k)
-    if board.split.shards > 1:
+    if board.split.on_worker:
         bar = max(head.floor, NO_BAR)
     topk.clear(head)
     count = _take_class_leaders(view, formula, tools, hub_count, head, count, bar)

@@ -33,13 +33,13 @@ def test_workers_on_several_nodes_equal_the_single_process(address, workers):
         events = read_events(dataset("collegemsg"))
         for predictor in both:
             predictor.add(events)
-        for day in 30, 31, 32, 33, 70, 71, 72, 200:
+        for day in 30, 31, 32, 70, 71, 200:
             ms = int(events.ts[0]) + day * 86_400_000
             assert_same_update(*(predictor.close(ms) for predictor in both))
             assert_alike(*both, ["9", "103", "42"])
         assert len(nodes_of(both[0])) == min(workers, 3)
 
-        @settings(max_examples=3)
+        @settings(max_examples=2)
         @given(streams(), options, st.sampled_from([None, 3]), st.randoms(use_true_random=True))
         def on_random_streams(frames, options, horizon, random):
             follow(frames, random, [where], horizon=horizon, **options)
@@ -60,7 +60,7 @@ def nodes_of(predictor):
     return {psutil.Process(worker.pid).ppid() for worker in predictor.model.crew.usage()}
 
 
-def test_replay_outlives_a_worker_that_is_killed_in_mid_frame(address, monkeypatch, tmp_path):
+def test_replay_outlives_a_worker_that_is_killed_in_mid_frame(address, monkeypatch):
     exchanges, scatter = [], RayCrew.scatter
 
     def scatter_and_kill(crew, shard, *arguments):

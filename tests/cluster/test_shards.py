@@ -25,13 +25,15 @@ def test_any_number_of_shards_changes_no_bit(exclude, horizon, frames, options, 
     follow(frames, random, makers, exclude=exclude, horizon=horizon, beta=beta, **options)
 
 
-@pytest.mark.parametrize(("horizon", "beta"), [(None, "log"), (6, "exponential")])
-def test_small_frames_around_hubs_equal_the_single_process(monkeypatch, horizon, beta):
+@pytest.mark.parametrize(
+    ("shards", "horizon", "beta"), [(4, None, "log"), (3, 6, "exponential"), (1, 4, "linear")]
+)
+def test_small_frames_around_hubs_equal_the_single_process(monkeypatch, shards, horizon, beta):
     monkeypatch.setattr("stream_lp.cluster.sharded._ROWS_AT_ONCE", 1500)
     random, leaves = np.random.default_rng(0), 6000
     both = [
         LinkPredictor("1s", horizon=horizon, beta=beta, half_life=0.3, top_k=4, **where)
-        for where in ({"where": local_shards(4, run_bits=4)}, {})
+        for where in ({"where": local_shards(shards, run_bits=4)}, {})
     ]
     for frame, events in enumerate([3 * leaves, 30, 900, 0, 5, 60, 2000, 10, 10]):
         src = random.integers(leaves, size=events)
@@ -41,6 +43,23 @@ def test_small_frames_around_hubs_equal_the_single_process(monkeypatch, horizon,
             predictor.ingest(src, dst, ts)
         assert_same_update(*(predictor.advance(frame + 1) for predictor in both))
         assert_alike(*both, [0, 1, 77])
+
+
+def test_patches_whose_sums_may_be_rounded_equal_the_single_process():
+    # Times a century apart, over thousands of common neighbours, pass a float's 53 bits.
+    hubs, middles, century = np.arange(8), np.arange(10, 3010), 4 * 10**12
+    src, dst = np.repeat(hubs, len(middles)), np.tile(middles, len(hubs))
+    ts = century + np.random.default_rng(0).integers(10**9, size=len(src))
+    tables = []
+    for where in {"where": local_shards(2)}, {}:
+        predictor = LinkPredictor("1y", time_unit="ms", exclude="none", **where)
+        predictor.ingest(src, dst, ts)
+        predictor.ingest(["small"] * 3, hubs[1:4], [0] * 3)
+        predictor.advance(century + 10**11)
+        predictor.ingest([0], ["small"], [century + 10**11])
+        predictor.flush()
+        tables.append(predictor.table("lcf", hubs.astype(np.uint32)))
+    np.testing.assert_equal(*tables)
 
 
 @pytest.mark.parametrize("shards", [1, 2, 5])
