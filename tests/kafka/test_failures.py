@@ -113,6 +113,7 @@ def test_clients_ride_out_a_restart(broker, topic_name):
     writers = [c.transactional_writer(f"{topic_name}{n}") for n, c in enumerate(clusters)]
     for reader, writer in zip(readers, writers, strict=True):
         reader.seek({only: 0})
+        writer.commit(topic_name, {only: 0})  # From now on it remembers the group's coordinator.
         writer.send(topic_name, [b"before"])
         writer.flush()
 
@@ -121,7 +122,7 @@ def test_clients_ride_out_a_restart(broker, topic_name):
         writer.send(topic_name, [b"during"])
     broker.start()
     for writer in writers:
-        writer.commit()
+        writer.commit(topic_name, {only: 1})
 
     for cluster, reader, writer in zip(clusters, readers, writers, strict=True):
         with cluster, reader, writer:

@@ -35,6 +35,9 @@ class ConfluentWriter(BrokerWriter):
         }
         if transactional_id:
             config["transactional.id"] = transactional_id
+            # Starting over from the bootstrap servers leaves a dead broker cached as the group's
+            # coordinator, for which offsets then wait. A writer that is lost gets replaced anyway.
+            config["metadata.recovery.strategy"] = "none"
         self._producer = make(Producer, cluster.settings, self._blame, config)
         if transactional_id:
             try:
