@@ -101,9 +101,13 @@ class Cut(Struct):
 
 
 class Kinds(Struct):
+    #: Pairs that met, and had not in the frame before.
     innovative: int
+    #: Pairs that met, as they had in the frame before.
     conservative: int
+    #: Pairs that did not meet, though they had in the frame before.
     regressive: int
+    #: Pairs that passed the horizon and left the graph.
     expired: int
 
 
@@ -111,18 +115,22 @@ class TopPair(Struct):
     node: str
     other: str
     score: float
+    #: Whether the pair is in the graph.
     known: bool
 
 
 class Quality(Struct):
     """How the published lists fared against the links of the frame that followed them."""
 
-    #: Nodes that made a link; those of them that had a list; those whose list held such a link.
+    #: Nodes that made a link which `exclude` allows a list to hold.
     queries: int = 0
+    #: Those of them that had a list.
     covered: int = 0
+    #: Those of them whose list held such a link.
     answered: int = 0
-    #: Links, counted from each end, and those that were in that end's list.
+    #: Those links, counted from each end.
     links: int = 0
+    #: The links that were in that end's list.
     hits: int = 0
 
     @classmethod
@@ -151,9 +159,12 @@ class FrameRecord(Struct):
     frames: int
     events: int
     kinds: Kinds
+    #: The nodes that have a pair in the graph.
     nodes: int
     pairs: int
+    #: The mean of LCF's weights over the graph's pairs.
     mean_edge_weight: float
+    #: Each scorer's best pairs of the whole graph, best first.
     top_pairs: dict[str, list[TopPair]]
     #: How many lists were sent for each scorer.
     lists: dict[str, int]
@@ -168,13 +179,17 @@ class Rejection(Struct):
     """A record of `<output>.rejected`."""
 
     reason: str
+    #: Input that cannot be read, input from long before the feed, or a control record.
     kind: RejectionKind
+    #: The topic that it came from.
     topic: str
     topic_id: str
     partition: int
     offset: int
-    #: The length of the whole input record, of which the next two may hold only the start.
+    #: The length of the whole record in bytes.
     size: int
+    #: Its first 64 KiB as text.
     value: str
+    #: Its first 64 KiB exactly.
     value_base64: bytes
     truncated: bool

@@ -1,8 +1,11 @@
 """Reads what a run has published, as a subscriber would, and holds it against the input."""
 
 import json
+import math
 from collections import deque
+from dataclasses import replace
 from functools import lru_cache
+from itertools import pairwise
 
 import msgspec
 import numpy as np
@@ -12,6 +15,8 @@ from tests.endurance.reference import Reference
 from tests.kafka.waiting import read_all
 
 TOLERANCE = {"rtol": 1e-6, "atol": 1e-6}
+
+_EXACT = {"event", "lcf"}
 
 
 class Prediction(msgspec.Struct):
@@ -53,12 +58,15 @@ class Subscriber:
 
 
 class Audit:
-    """The input is columns of nodes, times and frame numbers, in order of time."""
+    """The input is columns of nodes, times and frame numbers, in order of time, and controls."""
 
-    def __init__(self, settings, src, dst, ms, frames):
+    def __init__(self, settings, src, dst, ms, frames, controls=()):
         self._settings, self._events, self._frames = settings, (src, dst, ms), frames
-        self._scores = lru_cache(3)(Reference(settings, src, dst, ms, frames).scores)
-        self.frame_records = self.lists = 0
+        self._controls = controls
+        self._scores = lru_cache(3)(self._reference_scores)
+        # What blend has learned cannot be had from nothing, so its match is an unbroken run.
+        self._unbroken = LinkPredictor.from_settings(settings, "ms")
+        self.frame_records = self.lists = self.events = 0
 
     def check(self, cluster, prefix, last_frame):
         topics = {scorer: f"{prefix}.{scorer}" for scorer in self._settings.scorers}
@@ -68,66 +76,120 @@ class Audit:
         }
         (partition,) = cluster.topic(f"{prefix}.frames").partitions
         records = [json.loads(row[2]) for row in read_all(cluster, partition)]
-        self._check_sequence(records, last_frame)
+        obeyed = [r["recovery"]["progress"]["control"]["input"]["stop"]["0"] for r in records]
+        self._check_sequence(records, obeyed, last_frame)
         self.frame_records = len(records)
 
         # The last record serves again, for whatever lies in the topics after it.
-        for record in [*records, records[-1] | {"offsets": dict.fromkeys(topics.values())}]:
+        records.append(records[-1] | {"offsets": dict.fromkeys(topics.values())})
+        cuts = pairwise([0, *obeyed, len(self._controls)])
+        for record, (before, count) in zip(records, cuts, strict=True):
             frame = record["frame"]
-            expected = self._from_nothing(frame, record["as_of"])
+            expected = self._go_on(frame, record["as_of"], self._controls[before:count])
+            expected |= self._from_nothing(frame, record["as_of"], count)
+            deletions = {self._deleted(some) for some in range(before, count + 1)}
             for scorer, (careful, careless) in subscribers.items():
                 offsets, where = record["offsets"][topics[scorer]], f"{scorer}, frame {frame}"
-                self._check_scores(careful.read(offsets))
-                self._check_best(careful.members, scorer, frame)
+                lists = careful.read(offsets)
+                self.lists += len(lists)
+                if scorer in _EXACT:
+                    self._check_scores(lists, deletions)
+                    self._check_best(careful.members, scorer, frame, count)
+                self._check_controls(careful.members, count, where)
                 _require_same(careful.members, expected[scorer], where)
                 careless.read(offsets)
                 _require_same(careless.members, expected[scorer], f"{where}, read uncommitted")
 
-    def _check_sequence(self, records, last_frame):
+    def _check_sequence(self, records, obeyed, last_frame):
         src, dst, _ = self._events
         before = 0
-        for record in records:
-            frame = record["frame"]
+        for record, count in zip(records, obeyed, strict=True):
+            frame, deleted = record["frame"], self._deleted(count)
             assert frame > before, f"frame {frame} follows frame {before}"
             events = (before < self._frames) & (self._frames <= frame) & (src != dst)
+            events &= ~np.isin(src, deleted) & ~np.isin(dst, deleted)
             assert (record["frames"], record["events"]) == (frame - before, events.sum()), record
+            self.events += record["events"]
             before = frame
         assert before == last_frame, f"the last frame is {before}, not {last_frame}"
 
-    def _from_nothing(self, frame, as_of):
+    def _go_on(self, frame, as_of, controls):
+        rows = (self._unbroken.frame < self._frames) & (self._frames <= frame)
+        self._unbroken.control(controls)
+        self._unbroken.ingest(*(column[rows] for column in self._events))
+        self._unbroken.advance(as_of)
+        return _members(self._unbroken, set(self._settings.scorers) - _EXACT)
+
+    def _from_nothing(self, frame, as_of, count):
         """A new engine's lists, whose ties are exact. It follows no change and no earlier list."""
-        predictor = LinkPredictor.from_settings(self._settings, "ms")
+        settings = replace(self._settings, scorers=_EXACT.intersection(self._settings.scorers))
+        predictor = LinkPredictor.from_settings(settings, "ms")
         predictor.ingest(*(column[self._frames <= frame] for column in self._events))
         assert predictor.advance(as_of).frame == frame
-        rebuilt = LinkPredictor.from_state(self._settings, predictor.state())
-        return {
-            scorer: {
-                listed.node: [entry.node for entry in listed.predictions]
-                for chunk in rebuilt.lists(scorer)
-                for listed in map(_decode, chunk.values())
-            }
-            for scorer in self._settings.scorers
-        }
+        predictor.control(self._controls[:count])
+        return _members(LinkPredictor.from_state(settings, predictor.state()), settings.scorers)
 
-    def _check_best(self, members, scorer, frame):
+    def _deleted(self, count):
+        return tuple(node for action, node, _ in self._controls[:count] if action == "delete")
+
+    def _hidden(self, count):
+        """The (node, candidate) pairs that so many controls forbid."""
+        last = {
+            (action.removeprefix("un"), *ends): action for action, *ends in self._controls[:count]
+        }
+        hidden = {
+            (node, other) for (_, node, other), it in last.items() if it in ("block", "dismiss")
+        }
+        return hidden | {(other, node) for (_, node, other), it in last.items() if it == "block"}
+
+    def _reference_scores(self, frame, deleted):
+        return Reference(self._settings, *self._events, self._frames, deleted).scores(frame)
+
+    def _check_controls(self, members, count, where):
+        hidden, deleted = self._hidden(count), set(self._deleted(count))
+        for node, others in members.items():
+            assert deleted.isdisjoint([node, *others]), f"{where}: {node} has {others}"
+            assert hidden.isdisjoint((node, other) for other in others), f"{where}: {node}"
+
+    def _check_best(self, members, scorer, frame, count):
         """By the reference's scores, each node's members are its best candidates, in order."""
-        scores, k = self._scores(frame)[0][scorer], self._settings.top_k
+        scores, k = (
+            self._scores(frame, self._deleted(count))[0][scorer].copy(),
+            self._settings.top_k,
+        )
+        for pair in self._hidden(count):
+            scores[pair] = -np.inf
         listed = np.full((len(scores), k), -np.inf)
         for node, others in members.items():
             listed[node, : len(others)] = scores[node, others]
         best = np.sort(scores)[:, : -k - 1 : -1]
         np.testing.assert_allclose(listed, best, **TOLERANCE, err_msg=f"{scorer}, frame {frame}")
 
-    def _check_scores(self, lists):
-        published, expected = [], []
-        for listed in lists:
-            scores, linked = self._scores(listed.frame)
-            row, known = scores[listed.scorer][listed.node], linked[listed.node]
-            assert all(entry.known == known[entry.node] for entry in listed.predictions), listed
-            published += [entry.score for entry in listed.predictions]
-            expected += [row[entry.node] for entry in listed.predictions]
-        np.testing.assert_allclose(published, expected, **TOLERANCE)
-        self.lists += len(lists)
+    def _check_scores(self, lists, deletions):
+        """A list between two frames may have been sent before or after any deletion there."""
+        for deleted in sorted(deletions, key=len, reverse=True):
+            lists = [listed for listed in lists if not self._is_right(listed, deleted)]
+        assert not lists, f"wrong scores: {lists[0]}"
+
+    def _is_right(self, listed, deleted):
+        scores, linked = self._scores(listed.frame, deleted)
+        row, known = scores[listed.scorer][listed.node], linked[listed.node]
+        return all(
+            entry.known == known[entry.node]
+            and math.isclose(entry.score, row[entry.node], rel_tol=1e-6, abs_tol=1e-6)
+            for entry in listed.predictions
+        )
+
+
+def _members(predictor, scorers):
+    return {
+        scorer: {
+            listed.node: [entry.node for entry in listed.predictions]
+            for chunk in predictor.lists(scorer)
+            for listed in map(_decode, chunk.values())
+        }
+        for scorer in scorers
+    }
 
 
 def _require_same(held, expected, where):

@@ -1,4 +1,4 @@
-"""Kills the service and restarts the broker under a live feed, then audits all that was published.
+"""Kills the service and restarts the broker under a feed with controls, then audits the output.
 
 The seed fixes the plan. Where exactly each kill lands is up to the machine.
 """
@@ -18,17 +18,22 @@ from pathlib import Path
 
 import numpy as np
 
+from stream_lp.controls import Control
 from stream_lp.events.window import Window
+from stream_lp.graph.ids import from_buffers
 from stream_lp.kafka import connect
 from stream_lp.kafka.settings import KafkaSettings
+from stream_lp.service.topics import FOR_EVER
 from stream_lp.settings import ModelSettings
+from stream_lp.state import archive
 from tests.broker import Broker
 from tests.datasets import dataset
 from tests.endurance.audit import Audit
 from tests.endurance.process import ServiceProcess
 from tests.kafka.waiting import read_all
+from tests.service.rig import EVERY_SCORER, encode_controls
 
-SETTINGS = ModelSettings(window="4h", horizon=180)
+SETTINGS = ModelSettings(window="4h", horizon=180, scorers=EVERY_SCORER)
 CLIENTS = ["kafka-python", "confluent"]
 MOMENTS = ["publish", "snapshot", "any", "publish", "start"]
 PARTITIONS = 3
@@ -37,9 +42,9 @@ BAD_RECORDS = [b'{"src":', b"\xff\xfe", b'{"src":"1","ts":1}']
 
 
 class Feed:
-    """Collegemsg and some bad records. Each frame is whole before the next, so none is late."""
+    """Collegemsg, bad records and controls. Each frame is whole before the next: none is late."""
 
-    def __init__(self, cluster, topic, generator, frame_count):
+    def __init__(self, cluster, prefix, generator, frame_count):
         src, dst, seconds = np.loadtxt(dataset("collegemsg"), np.int64, delimiter=",", skiprows=1).T
         window = Window(SETTINGS.window)
         indexes = window.index(seconds * 1000)
@@ -47,9 +52,9 @@ class Feed:
         self.last_frame = frames[frames <= frame_count][-1]
         self.columns = [c[frames <= frame_count] for c in (src, dst, seconds * 1000, frames)]
         self._closing_ms = window.end(int(indexes[0] + self.last_frame)) - 1
-        self._writer, self._topic, self._generator = cluster.writer(), topic, generator
+        self._writer, self._prefix, self._generator = cluster.writer(), prefix, generator
         self._sent_frames = 0
-        self.sent = Counter()
+        self.sent, self.controls = Counter(), []
 
     def send_frames(self, count, pause=0.0):
         src, dst, ms, frames = self.columns
@@ -61,6 +66,7 @@ class Feed:
             if values and self._generator.random() < 0.3:
                 values += [self._generator.choice(BAD_RECORDS), None, _record(1, 1, ms[rows[0]])]
                 self.sent.update(rejected=1, ignored=2)
+            self._send_controls(dst[frames <= frame][-100:])
             self._send(values)
             time.sleep(pause)
         self._sent_frames += count
@@ -71,10 +77,29 @@ class Feed:
         self.sent.update(waiting=PARTITIONS)
         self._writer.close()
 
+    def _send_controls(self, lately_active):
+        # The first event fixes the frames' numbers, and its nodes also close the last frame.
+        generator, nodes = self._generator, sorted(set(lately_active.tolist()) - {1, 2})
+        if len(nodes) < 2 or generator.random() < 0.4:
+            return
+        controls = [
+            Control(action, *generator.sample(nodes, 2))
+            for action in ("block", "dismiss", "dismiss")
+        ]
+        action, *ends = generator.choice(self.controls + controls)
+        if action in ("block", "dismiss"):
+            controls.append(Control(f"un{action}", *ends))
+        if generator.random() < 0.15:
+            controls.append(Control("delete", generator.choice(nodes)))
+        self.controls += controls
+        self._writer.send(f"{self._prefix}.control", encode_controls(controls), partition=0)
+
     def _send(self, values):
         for turn in range(PARTITIONS):
             partition = (self.sent["read"] + turn) % PARTITIONS
-            self._writer.send(self._topic, values[turn::PARTITIONS], partition=partition)
+            self._writer.send(
+                f"{self._prefix}.input", values[turn::PARTITIONS], partition=partition
+            )
         self._writer.flush()
         self.sent.update(read=len(values))
 
@@ -176,8 +201,10 @@ def run(broker, folder, prefix, *, seed, kills, restarts):
         settings = KafkaSettings(bootstrap_servers=address)
         cluster, feed_cluster = (stack.enter_context(connect(settings, 30)) for _ in range(2))
         cluster.create_topic(topic, PARTITIONS, {"retention.ms": "-1"})
-        feed = Feed(feed_cluster, topic, random.Random(seed), kills * FRAMES_PER_LIFE)
+        cluster.create_topic(f"{prefix}.control", 1, FOR_EVER)
+        feed = Feed(feed_cluster, prefix, random.Random(seed), kills * FRAMES_PER_LIFE)
         flags = {"window": SETTINGS.window, "horizon": SETTINGS.horizon, "idle_timeout": "500ms"}
+        flags["scorer"] = ",".join(SETTINGS.scorers)
         service = stack.enter_context(
             ServiceProcess(folder, bootstrap_servers=address, input=topic, output=prefix, **flags)
         )
@@ -194,15 +221,24 @@ def run(broker, folder, prefix, *, seed, kills, restarts):
         feed.finish()
         service.start(kafka_client=generator.choice(CLIENTS))
         last = {"frame": feed.last_frame, "records_read_total": feed.sent["read"]}
-        metrics = service.wait_for(ready=1, **last)
+        metrics = service.wait_for(ready=1, controls_applied_total=len(feed.controls), **last)
         service.stop()
-        assert _accounts(metrics) == feed.sent, f"{_accounts(metrics)}, but sent {feed.sent}"
         _require_each_rejected_once(cluster, prefix, feed.sent["rejected"])
-        audit = Audit(SETTINGS, *feed.columns)
+        audit = Audit(SETTINGS, *feed.columns, feed.controls)
         audit.check(cluster, prefix, feed.last_frame)
+        of_deleted = feed.sent["applied"] - audit.events
+        feed.sent.update(applied=-of_deleted, ignored=of_deleted)
+        assert _accounts(metrics) == feed.sent, f"{_accounts(metrics)}, but sent {feed.sent}"
+        deleted = {str(node) for action, node, _ in feed.controls if action == "delete"}
+        _require_forgotten(service.state_dir, deleted)
 
     checked = {"frame records checked": audit.frame_records, "lists checked": audit.lists}
-    return dict(sorted(chaos.done.items())) | {"records fed": feed.sent["read"]} | checked
+    fed = {
+        "records fed": feed.sent["read"],
+        "controls": len(feed.controls),
+        "deleted": len(deleted),
+    }
+    return dict(sorted(chaos.done.items())) | fed | checked
 
 
 def _record(src, dst, ms):
@@ -226,6 +262,15 @@ def _require_each_rejected_once(cluster, prefix, count):
     rejections = [json.loads(row[2]) for row in read_all(cluster, partition)]
     places = {(rejection["partition"], rejection["offset"]) for rejection in rejections}
     assert len(rejections) == len(places) == count, (len(rejections), len(places), count)
+
+
+def _require_forgotten(state_dir, deleted):
+    for path in state_dir.glob("snapshot*"):
+        with path.open("rb") as file:
+            _, arrays = archive.read(file)
+        ids = from_buffers(arrays["id_text"], arrays["id_offsets"]).to_pylist()
+        assert ids
+        assert deleted.isdisjoint(ids), f"{path} holds {deleted.intersection(ids)}"
 
 
 def main():

@@ -7,10 +7,10 @@ from scipy import sparse
 class Reference:
     """For events between nodes numbered from 0, with the default beta, first frame and exclude."""
 
-    def __init__(self, settings, src, dst, ms, frames):
+    def __init__(self, settings, src, dst, ms, frames, deleted=()):
         self._settings = settings
         self._node_count = max(src.max(), dst.max()) + 1
-        apart = src != dst
+        apart = (src != dst) & ~np.isin(src, deleted) & ~np.isin(dst, deleted)
         self._pairs = (np.minimum(src, dst) * self._node_count + np.maximum(src, dst))[apart]
         self._ms, self._frames = ms[apart], frames[apart]
 

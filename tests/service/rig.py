@@ -90,7 +90,10 @@ def parse_controls(text):
 
 def encode_controls(controls):
     named = (control._asdict().items() for control in controls)
-    return [json.dumps({key: value for key, value in one if value}).encode() for one in named]
+    return [
+        json.dumps({key: value for key, value in one if value is not None}).encode()
+        for one in named
+    ]
 
 
 def members(predictor):
@@ -150,6 +153,11 @@ class Subscriber:
                 if not at or offset < ends.get(str(partition), 0):
                     held[scorer, key] = value and [one["node"] for one in value["predictions"]]
         return {key: value for key, value in held.items() if value is not None}
+
+    def published(self):
+        """Every list that is held at the end, whole."""
+        held = {(s, key): value for s in self.scorers for *_, key, value in self.records(s)}
+        return {key: value for key, value in held.items() if value}
 
     def _settled_ends(self, partitions, committed):
         # A broker writes a transaction's markers just after it has answered the commit.

@@ -33,11 +33,6 @@ def rig(tmp_path):
         yield rig
 
 
-def published(rig):
-    held = {(scorer, key): value for scorer in SCORERS for *_, key, value in rig.records(scorer)}
-    return {key: value for key, value in held.items() if value}
-
-
 def expected(name):
     return {(one["scorer"], one["node"]): one for one in map(json.loads, lines(name))}
 
@@ -45,7 +40,7 @@ def expected(name):
 def test_a_format_1_snapshot_opens_with_its_exact_lists(rig, tmp_path):
     shutil.copy(SAVED / "snapshot.zip", tmp_path)
     rig.start()
-    assert published(rig) == expected("lists-at-snapshot.jsonl")
+    assert rig.published() == expected("lists-at-snapshot.jsonl")
     assert rig.metric("records_waiting") > 0
 
 
@@ -56,7 +51,7 @@ def test_its_frame_records_lead_to_the_same_later_lists(rig, tmp_path, start):
     rig.cluster.create_topic(f"{rig.output}.frames")
     rig.cluster.writer().send(f"{rig.output}.frames", lines("frames.jsonl"))
     rig.start(history=SAVED / "history.csv")
-    assert published(rig) == expected("lists-at-end.jsonl")
+    assert rig.published() == expected("lists-at-end.jsonl")
     assert (rig.metric("records_late_total"), rig.rejected()) == (2, [])
 
 

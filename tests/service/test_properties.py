@@ -1,15 +1,24 @@
-"""Random feeds, pauses and crashes, judged by the engine alone."""
+"""Random feeds, controls, pauses and crashes, judged by the engine alone."""
 
 import json
 import random
-import shutil
 from contextlib import closing, suppress
 
 import pytest
 
+from stream_lp.controls import Control
 from stream_lp.kafka.memory import MemoryCluster
 from stream_lp.service import publisher
-from tests.service.rig import DAY, YEAR, CrashError, Rig, encode, engine_lists
+from tests.service.rig import (
+    DAY,
+    EVERY_SCORER,
+    YEAR,
+    CrashError,
+    Rig,
+    encode,
+    encode_controls,
+    engine_lists,
+)
 
 START = 1_700_000_000
 
@@ -23,6 +32,25 @@ def random_record(rng, now):
     return encode([(f"n{rng.randrange(12)}", f"n{rng.randrange(12)}", START + now + shift)])[0]
 
 
+def random_control(rng):
+    """Among so few nodes that an undoing often finds its block. The first two are never deleted."""
+    action = rng.choices(["block", "unblock", "dismiss", "undismiss", "delete"], [4, 4, 4, 4, 1])[0]
+    if action == "delete":
+        return Control(action, f"n{rng.randrange(2, 12)}")
+    return Control(action, *(f"n{node}" for node in rng.sample(range(5), 2)))
+
+
+def assert_honoured(controls, lists):
+    last_word = {(action.removeprefix("un"), *ends): action for action, *ends in controls}
+    standing = {key for key, action in last_word.items() if action == key[0]}
+    for (_, node), others in lists.items():
+        for other in others:
+            assert standing.isdisjoint(
+                [("block", node, other), ("block", other, node), ("dismiss", node, other)]
+            )
+            assert standing.isdisjoint([("delete", node, None), ("delete", other, None)])
+
+
 def is_usable(value):
     return value not in (None, b"bad") and json.loads(value)["ts"] > YEAR
 
@@ -32,6 +60,7 @@ def test_whatever_happens_each_frame_is_what_its_cut_gives(seed, tmp_path, monke
     rng = random.Random(seed)
     monkeypatch.setattr(publisher, "MAX_TRANSACTION_LISTS", rng.choice([1, 1000]))
     model = {"top_k": 3, "horizon": rng.choice([None, 2]), "exclude": rng.choice(["none", "ever"])}
+    model["scorers"], controls = EVERY_SCORER, []
     cluster, folder = MemoryCluster(default_partitions=2), tmp_path / "state"
     logs = [encode([("n0", "n1", START)] * 4) for _ in range(rng.randint(1, 3))]
     with closing(Rig(cluster, "in", folder, len(logs), snapshot_interval="9s", **model)) as rig:
@@ -43,6 +72,9 @@ def test_whatever_happens_each_frame_is_what_its_cut_gives(seed, tmp_path, monke
             values = [random_record(rng, now) for _ in range(rng.randrange(8))]
             logs[partition] += values
             rig.send_raw(values, partition)
+            wishes = [random_control(rng) for _ in range(rng.choice([0, 0, 1, 6]))]
+            controls += wishes
+            rig.control(encode_controls(wishes))
             cluster.poll_limit = rng.choice([5, 1000])
             event = rng.choices(["none", "crash", "stop", "lose"], [12, 4, 1, 1])[0]
             if event == "crash":
@@ -52,25 +84,29 @@ def test_whatever_happens_each_frame_is_what_its_cut_gives(seed, tmp_path, monke
                 if event == "stop":
                     rig.stop()
             if event == "lose":
-                rig.crash()
-                shutil.rmtree(folder)
+                rig.lose_state()
             if event != "none":
                 rig.start()
         cluster.poll_limit = 10_000
         rig.wait(30)
         frames = rig.frames()
 
-        steps, read = [], [0] * len(logs)
+        steps, read, obeyed = [], [0] * len(logs), 0
         for record in frames:
             for partition, log in enumerate(logs):
                 stop = record["recovery"]["progress"]["input"]["stop"][str(partition)]
                 events = map(json.loads, filter(is_usable, log[read[partition] : stop]))
                 steps.append([tuple(event.values()) for event in events])
                 read[partition] = stop
-            steps.append(record["recovery"]["as_of_ms"] / 1000)
+            stop = record["recovery"]["progress"]["control"]["input"]["stop"]["0"]
+            steps += [*controls[obeyed:stop], record["recovery"]["as_of_ms"] / 1000]
+            obeyed = stop
             lists = engine_lists(*steps, **model)
             assert rig.lists(at=record) == rig.lists(at=record, committed=False) == lists
+            assert_honoured(controls[:obeyed], lists)
+        lists = engine_lists(*steps, *controls[obeyed:], **model)
         assert rig.lists() == rig.lists(committed=False) == lists
+        assert_honoured(controls, lists)
         assert len(frames) > 3
         assert rig.numbers() == sorted(set(rig.numbers()))
         assert sorted((one["partition"], one["offset"]) for one in rig.rejected()) == [
