@@ -8,7 +8,7 @@ import time
 import numpy as np
 from scipy import sparse
 
-from benchmarks.harness import Table, in_own_process
+from benchmarks.harness import Table
 from benchmarks.workloads import Workload, load
 from stream_lp.events.window import Window
 from tests.datasets import DATA
@@ -98,15 +98,16 @@ def _command(workload: Workload, *options: str) -> tuple[float, dict[str, float]
 
 def speed() -> None:
     table = Table(
-        "Seconds for a whole process",
+        "Seconds",
         *("Data", "`evaluate`", "without blend", "scipy, five methods", "ratio of the last two"),
     )
     for workload in WORKLOADS:
         default, _ = _command(workload)
         ours, recalls = _command(workload, "--scorer", "event", "--scorer", "lcf")
-        started = time.perf_counter()
-        theirs, _ = in_own_process(with_scipy, workload)
-        peer = time.perf_counter() - started
+        # It has one thread, and is not charged for starting.
+        started = time.thread_time()
+        theirs = with_scipy(workload)
+        peer = time.thread_time() - started
         if any(abs(recall - recalls[name]) > 0.002 for name, recall in theirs.items()):
             raise SystemExit(f"{workload}: the recalls disagree: {recalls} and {theirs}")
         table.add(workload, default, ours, peer, peer / ours)

@@ -1,14 +1,12 @@
 """`stream-lp tune`."""
 
 import logging
-from collections.abc import Container
 from dataclasses import dataclass
-from dataclasses import fields as fields_of
 from pathlib import Path
-from typing import Any
 
 import click
 
+from stream_lp.cli.config import as_config
 from stream_lp.cli.loading import load, require_apart
 from stream_lp.cli.options import command
 from stream_lp.cli.progress import progress
@@ -64,17 +62,7 @@ def tune(
         predictor = load(file, model, fields, reading)
         with progress("Tuning", 1000) as advance:
             result = tuning.tune(predictor, lambda share: advance(int(1000 * share)))
-        config = _keys(result.recommended, always={*tuning.TUNED, "exclude", "top_k"})
-        tomli_w.dump(config | _keys(fields) | _keys(reading), out)
+        config = as_config(result.recommended, always={*tuning.TUNED, "exclude", "top_k"})
+        tomli_w.dump(config | as_config(fields) | as_config(reading), out)
     show(result, output.json)
     log.info("Wrote %s, which run, replay and evaluate take as --config.", output.out)
-
-
-def _keys(settings: Any, always: Container[str] = ()) -> dict[str, Any]:
-    """A group's settings by their keys: those that are not defaults, and some in any case."""
-    values = {declared: getattr(settings, declared.name) for declared in fields_of(settings)}
-    return {
-        declared.metadata.get("name", declared.name): value
-        for declared, value in values.items()
-        if value is not None and (declared.name in always or value != declared.default)
-    }

@@ -162,7 +162,7 @@ def _tuning(result: Tuning) -> Iterator[str | Table]:
     elif result.recommended == best.settings:
         yield f"Use the new settings: they gain on the held-out frames ({_points(result.gain)})."
         if best.settings.horizon != given.settings.horizon:
-            yield "The horizon applies to the other scorers too: `evaluate` shows what it does there."
+            yield "The horizon applies to the other scorers too; `evaluate` shows its effect."
     else:
         yield (
             "Keep the settings as they are: the best found show no clear gain on the held-out "
