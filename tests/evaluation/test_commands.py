@@ -27,7 +27,7 @@ def test_the_table_shows_what_the_json_holds_and_names_the_best_scorer(file):
     result = json.loads(invoke("evaluate", file, "--window", "10s", "--json").stdout)
     text = invoke("evaluate", file, "--window", "10s").stdout
     methods = result["groups"]["all"]["methods"]
-    assert list(methods)[:2] == ["event", "lcf"]
+    assert list(methods)[:3] == ["event", "lcf", "blend"]
     for name, measures in methods.items():
         assert re.search(rf"\n{name}\*? +{measures['recall']['value']:.2%}", text)
     best = max(result["settings"]["scorers"], key=lambda name: methods[name]["hits"])

@@ -11,7 +11,7 @@ from tests.engine.streams import FRAME_MS, ingest, predictor_for
 from tests.evaluation.feeds import feed, listed, loaded
 from tests.evaluation.oracle import Referee, counts
 
-SCORERS = "event", "lcf"
+SCORERS = "event", "lcf", "blend"
 
 
 @pytest.mark.parametrize("two_sided", [False, True])
