@@ -2,9 +2,9 @@
 
 import csv
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import permutations
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from stream_lp.events.paths import EACH, is_path
 from stream_lp.settings import TimeUnit, require, require_choices, setting
@@ -89,6 +89,10 @@ class InputSettings:
         if self.members_field is not None:
             return {"members": self.members_field, "ts": self.ts_field}
         return {"src": self.src_field, "dst": self.dst_field, "ts": self.ts_field}
+
+    def with_roles(self, roles: dict[str, str]) -> Self:
+        fields: dict[str, Any] = {f"{role}_field": field for role, field in roles.items()}
+        return replace(self, **fields)
 
     @property
     def separator(self) -> str | None:

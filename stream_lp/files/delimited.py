@@ -20,7 +20,8 @@ from stream_lp.events.filters import Filter
 from stream_lp.events.lists import BRACKETED
 from stream_lp.events.settings import InputSettings
 from stream_lp.events.shown import shown
-from stream_lp.files.layout import COMMENT, COMMENT_MARKS, SPACES, Layout, find_layout
+from stream_lp.files.cells import COMMENT, COMMENT_MARKS, SPACES
+from stream_lp.files.layout import Layout, find_layout
 from stream_lp.files.rows import NOT_DECODED, Rows, sift_table
 from stream_lp.files.text import Block, count_lines
 

@@ -1,6 +1,5 @@
 """JSON Lines: each line is read as a Kafka record would be."""
 
-import dataclasses
 from collections.abc import Iterator
 
 from stream_lp.errors import InputError
@@ -51,6 +50,5 @@ def _with_usual_names(lines: list[bytes], settings: InputSettings) -> InputSetti
     # A filter's field may be missing from any record, and so may the items of a list.
     lists = [field for field in settings.roles.values() if field.split(f"{EACH}.")[0] in names]
     names = list(dict.fromkeys([*names, *lists, *settings.filter_fields]))
-    columns = find_columns(names, settings)
-    found = {f"{role}_field": names[at] for role, at in zip(settings.roles, columns, strict=False)}
-    return dataclasses.replace(settings, **found)  # type: ignore[arg-type]
+    found = (names[at] for at in find_columns(names, settings))
+    return settings.with_roles(dict(zip(settings.roles, found, strict=False)))

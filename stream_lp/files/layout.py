@@ -4,29 +4,28 @@ A header is found by its names. Without one, the ids are the first two columns a
 the one later column that looks like it. Where that leaves doubt, the user is asked.
 """
 
-import csv
 import re
 from dataclasses import dataclass
-from itertools import islice, takewhile
 from statistics import median_low, mode
 
 from stream_lp.errors import InputError
-from stream_lp.events.paths import is_path
 from stream_lp.events.settings import InputSettings
 from stream_lp.events.shown import shown
-from stream_lp.events.times import NO_TIME, read_time
+from stream_lp.events.times import NO_TIME
+from stream_lp.files.cells import (
+    SAMPLE_LINES,
+    SEPARATORS,
+    SPACES,
+    Line,
+    first_lines,
+    split_line,
+    times_in,
+)
 from stream_lp.files.names import distinct, find_columns, flags_and_fields, match_columns
 
-COMMENT_MARKS = ("#", "%")
-#: Stands for any run of spaces and tabs.
-SPACES = " "
-
-_SEPARATORS = ("\t", ",", ";", "|", SPACES)
-_SAMPLE_LINES = 100
 _SAMPLE_COLUMNS = 20
 # Smaller numbers, up to March 1973 in seconds, are as likely to be weights or ratings.
 _CALENDAR_MS = 10**11
-COMMENT = re.compile(r"[#%]+(\s|$)")
 _DATE_AND_CLOCK = re.compile(r"[\d-]{10}\n\d\d?:\d\d.*")
 _SPACED_NUMBERS = re.compile(r"[\d.\t-]* [\d. \t-]*")
 
@@ -44,38 +43,18 @@ class Layout:
     header: list[str] | None = None
 
 
-@dataclass(frozen=True)
-class _Line:
-    index: int
-    cells: list[str]
-    #: How many cells an event fills.
-    parts: int
-
-    @property
-    def filled(self) -> int:
-        return sum(map(bool, self.cells))
-
-    @property
-    def is_event(self) -> bool:
-        return self.filled >= self.parts and any(ms != NO_TIME for ms in _times(self.cells))
-
-    @property
-    def may_be_header(self) -> bool:
-        return self.filled >= self.parts and not self.is_event
-
-
 def find_layout(text: str, settings: InputSettings) -> Layout | None:
     """None if the text holds nothing but comments and empty lines."""
     lines, parts = text.split("\n"), len(settings.roles)
-    if not (sample := _content(lines)):
+    if not (sample := first_lines(lines)):
         return None
     separator = _separator(list(sample.values()), settings)
-    rows = [_Line(at, _split(line, separator), parts) for at, line in sample.items()]
+    rows = [Line(at, split_line(line, separator), parts) for at, line in sample.items()]
     first = next((row for row in rows if row.is_event), rows[-1])
 
     # A header may be commented out, and may itself hold a number.
-    above = range(max(rows[0].index - _SAMPLE_LINES, 0), first.index + 1)
-    headers = [_Line(at, _split(lines[at].lstrip("#% "), separator), parts) for at in above]
+    above = range(max(rows[0].index - SAMPLE_LINES, 0), first.index + 1)
+    headers = [Line(at, split_line(lines[at].lstrip("#% "), separator), parts) for at in above]
     doubt = None
     for header in reversed([header for header in headers if header.filled >= 2]):
         commented = header.index not in sample
@@ -111,87 +90,22 @@ def find_layout(text: str, settings: InputSettings) -> Layout | None:
     return Layout(separator, width, columns, names, start.index)
 
 
-def sample_table(
-    text: str, settings: InputSettings, count: int
-) -> tuple[list[dict[str, str]], dict[str, str]]:
-    """A table's first rows by column name or number, even if `find_layout` is in doubt.
-
-    Also the column that it finds for each role, if it is not.
-    """
-    lines = text.split("\n")
-    if not (sample := _content(lines)):
-        return [], {}
-    try:
-        layout = find_layout(text, settings)
-    except InputError:
-        layout = None
-    # Without names that it knows, `find_layout` takes a header for a row.
-    if not layout or not (
-        layout.header or _Line(0, _split(lines[layout.preamble], layout.separator), 2).is_event
-    ):
-        layout = _any_table(sample)
-    names = layout.header or [""] * layout.width
-    names = [
-        name if is_path(name, lists=False) and names.count(name) == 1 else str(at + 1)
-        for at, name in enumerate(names)
-    ]
-    body = (line for line in lines[layout.preamble :] if line.strip() and not COMMENT.match(line))
-    rows = (_split(line, layout.separator) for line in islice(body, count))
-    found = {role: names[at] for role, at in zip(settings.roles, layout.columns, strict=False)}
-    return [
-        dict(zip(names, row, strict=True)) for row in rows if len(row) == len(names) and any(row)
-    ], found
-
-
-def _any_table(sample: dict[int, str]) -> Layout:
-    """The first separator that parts most lines alike, and as header the line above the first time."""
-    for mark in _SEPARATORS:
-        rows = [_Line(at, _split(line, mark), 2) for at, line in sample.items()]
-        width = mode(len(row.cells) for row in rows)
-        rows = [row for row in rows if len(row.cells) == width and row.filled >= 2]
-        if 2 * len(rows) > len(sample):
-            above = list(takewhile(lambda row: not row.is_event, rows))
-            if not above:
-                return Layout(mark, width, [], [], rows[0].index)
-            header = above[-1] if len(above) < len(rows) else above[0]
-            return Layout(mark, width, [], [], header.index + 1, header.cells)
-    raise InputError("this is no table: no separator parts its first lines into columns")
-
-
-def _content(lines: list[str]) -> dict[int, str]:
-    """The first lines that are neither empty nor comments."""
-    content = (at for at, line in enumerate(lines) if line.strip() and not COMMENT.match(line))
-    return {at: lines[at] for at in islice(content, _SAMPLE_LINES)}
-
-
 def _separator(lines: list[str], settings: InputSettings) -> str:
     if all(_SPACED_NUMBERS.fullmatch(line) for line in lines):
         return SPACES  # some of KONECT's files mix spaces and tabs
-    marks, parts = _SEPARATORS, len(settings.roles)
-    rows = {mark: [_Line(0, _split(line, mark), parts) for line in lines[:20]] for mark in marks}
+    marks, parts = SEPARATORS, len(settings.roles)
+    rows = {mark: [Line(0, split_line(line, mark), parts) for line in lines[:20]] for mark in marks}
     # Lists and decimal commas hold separators too, so a header counts for more than the rows.
     for mark in marks[:-1]:
         widths = {len(row.cells) for row in rows[mark] if row.is_event}
         for cells in (row.cells for row in rows[mark][:3] if row.may_be_header):
             if widths == {len(cells)} or all(match_columns(cells, settings)):
                 return mark
-    votes = {mark: sum(row.is_event for row in rows[mark]) for mark in _SEPARATORS}
+    votes = {mark: sum(row.is_event for row in rows[mark]) for mark in SEPARATORS}
     if not any(votes.values()):
-        votes = {mark: sum(row.filled >= 2 for row in rows[mark]) for mark in _SEPARATORS}
+        votes = {mark: sum(row.filled >= 2 for row in rows[mark]) for mark in SEPARATORS}
     # Spaces come last, since they also stand in titles, names and dates.
-    return next(mark for mark in _SEPARATORS if 2 * votes[mark] >= max(votes.values()))
-
-
-def _split(line: str, separator: str) -> list[str]:
-    line = line[: csv.field_size_limit()]
-    if separator == SPACES:
-        line = line.replace("\t", SPACES).strip()
-    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    return [cell.strip() for cell in cells]
-
-
-def _times(cells: list[str]) -> list[int]:
-    return [read_time(cell, "auto") for cell in cells]
+    return next(mark for mark in SEPARATORS if 2 * votes[mark] >= max(votes.values()))
 
 
 def _unnamed_columns(rows: list[list[str]], settings: InputSettings) -> list[int]:
@@ -230,11 +144,11 @@ def _numbers_rows(rows: list[list[str]]) -> bool:
     """A few ids may run 1, 2, 3 by chance, but hardly beside names, or for long."""
     firsts = [cells[0] for cells in rows]
     counts = any(firsts == [str(start + n) for n in range(len(rows))] for start in (0, 1))
-    return counts and len(rows) >= (_SAMPLE_LINES // 2 if rows[0][1].isdigit() else 3)
+    return counts and len(rows) >= (SAMPLE_LINES // 2 if rows[0][1].isdigit() else 3)
 
 
 def _time_column(rows: list[list[str]], free: list[int], ids: list[int]) -> int:
-    times = {at: _times([cells[at] for cells in rows]) for at in [*ids, *free[:_SAMPLE_COLUMNS]]}
+    times = {at: times_in([cells[at] for cells in rows]) for at in [*ids, *free[:_SAMPLE_COLUMNS]]}
     times = {at: [ms for ms in column if ms != NO_TIME] for at, column in times.items()}
     timed = [at for at in times if 2 * len(times[at]) > len(rows)]
     dated = [at for at in timed if abs(median_low(times[at])) >= _CALENDAR_MS]

@@ -16,7 +16,7 @@ from stream_lp.events.paths import is_path
 from stream_lp.events.settings import MEMBER_SEPARATOR, InputSettings
 from stream_lp.events.shown import shown
 from stream_lp.events.times import try_millis
-from stream_lp.files.names import match_columns, named
+from stream_lp.files.names import named
 from stream_lp.inspection.survey import Field, text_of
 
 _SOURCES = "src source from sender caller actor follower payer buyer origin initiator citing"
@@ -46,10 +46,8 @@ def guess(
     fixed = {role: path for role, path in given.roles.items() if path != presets.get(role)}
     roles = {role: _find(path, fields, f"{role}-field") for role, path in (fixed | found).items()}
     fields = [field for field in fields if field.values and is_path(field.path, lists=True)]
-    usual = match_columns([field.path for field in fields], InputSettings())
-    for role, columns in zip(presets, usual, strict=True):
-        if role not in roles and len(columns) == 1 and fields[columns[0]].path == role:
-            roles[role] = fields[columns[0]]
+    usual = (field for field in fields if field.path in presets and field not in roles.values())
+    roles = {field.path: field for field in usual} | roles
     if "ts" not in roles and (time := _time([f for f in fields if f not in roles.values()])):
         roles["ts"] = time
     if "members" in roles:
@@ -59,7 +57,7 @@ def guess(
     if "ts" not in roles and not stamped:
         raise InputError(f"no field among {_listed(fields)} holds a time; name it with --ts-field")
 
-    chosen: dict[str, Any] = {f"{role}_field": field.path for role, field in roles.items()}
+    chosen: dict[str, Any] = {}
     if not given.list_separator and (mark := _separator(roles.get("src"), _others(roles))):
         preset = "members" in roles and mark == MEMBER_SEPARATOR
         chosen["list_separator"] = None if preset else mark
@@ -68,7 +66,8 @@ def guess(
     if given.time_unit == "auto" and (time := roles.get("ts")):
         millis = try_millis(list(time.values.values()), "auto")
         chosen["time_unit"] = "date" if digits_doubt(millis[millis > 0], time.path) else "auto"
-    return dataclasses.replace(given, **chosen)
+    paths = {role: field.path for role, field in roles.items()}
+    return dataclasses.replace(given.with_roles(paths), **chosen)
 
 
 def passing(records: list[dict[str, Any]], fields: list[Field], given: InputSettings) -> list[Any]:
@@ -165,7 +164,9 @@ def _affinity(src: Field, dst: Field, count: int) -> float:
     same = sum(src.values[number] == dst.values[number] for number in both)
     if not both or same > 0.9 * len(both):
         return -10
-    ours, theirs = set(src.counts), set(_items(dst, _separator(src, dst)))
+    ours, theirs = set(src.counts), set(dst.counts)
+    if mark := _separator(src, dst):
+        theirs = set(map(text_of, chain.from_iterable(dst.lists(mark))))
     shared = len(ours & theirs) / max(min(len(ours), len(theirs)), 1)
     names = max(3 * _says(src, _SOURCES), 1.5 * _says(src, _AGENTS)) - 3 * _says(src, _TARGETS)
     names += max(3 * _says(dst, _TARGETS), 1.5 * _says(dst, _SECONDS)) - 3 * _says(dst, _SOURCES)
@@ -212,14 +213,6 @@ def _filters(fields: list[Field], roles: dict[str, Field], count: int) -> tuple[
 
 def _others(roles: dict[str, Field]) -> Field:
     return roles.get("members") or roles["dst"]
-
-
-def _items(field: Field, separator: str | None) -> list[str]:
-    return (
-        list(map(text_of, chain.from_iterable(field.lists(separator))))
-        if separator
-        else [*field.counts]
-    )
 
 
 def _says(field: Field, words: str, last: bool = False) -> bool:

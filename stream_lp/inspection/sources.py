@@ -18,8 +18,8 @@ from stream_lp.events.meetings import Meetings
 from stream_lp.events.records import MAGIC, parse_object
 from stream_lp.events.settings import InputSettings
 from stream_lp.files.formats import Opened, name_of, naming, stretches
-from stream_lp.files.layout import sample_table
 from stream_lp.files.rows import Rows, reading
+from stream_lp.inspection.table import first_rows
 from stream_lp.kafka.interface import Cluster, Offsets, Records
 
 _SURVEYED = 5000
@@ -83,14 +83,14 @@ class FileSource:
         self._rows = 0
         with naming(path):
             if file.format == "Parquet":
-                self.surveyed = self._first_rows(file)
+                self.surveyed = self._parquet_rows(file)
             else:
                 first = next(file.blocks)
                 file = file._replace(blocks=chain([first], file.blocks))
                 if file.format == "JSON Lines":
                     self.surveyed = _objects(first.data.split(b"\n"))[0]
                 else:
-                    self.surveyed, self.found = sample_table(first.text, given, _SURVEYED)
+                    self.surveyed, self.found = first_rows(first.text, given, _SURVEYED)
         if not self.surveyed:
             raise InputError(f"{self.name} holds no rows")
         self._file = file
@@ -112,7 +112,7 @@ class FileSource:
             return records / self._rows
         return min(last.offset / self._size, 0.999) if self._size else None
 
-    def _first_rows(self, file: Opened) -> list[dict[str, Any]]:
+    def _parquet_rows(self, file: Opened) -> list[dict[str, Any]]:
         import pyarrow.parquet
 
         with reading():

@@ -24,7 +24,7 @@ _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]*)?([eE][+-]?[0-9]+)?")
 _LIKELY_MS = range(631_152_000_000, 4_102_444_800_000)
 
 
-@dataclass
+@dataclass(eq=False)
 class Field:
     path: str
     #: By the number of the record. Nulls and empty cells are left out.

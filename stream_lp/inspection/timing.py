@@ -1,5 +1,6 @@
 """When the records happened, and in what order they stand."""
 
+import time
 from collections import Counter
 from datetime import date
 from typing import Any
@@ -9,7 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_lp.events.duration import DAY_MS
+from stream_lp.events.meetings import Meetings
+from stream_lp.events.strays import Strays, stray_age_ms
 from stream_lp.events.times import format_ms, unit_of
+from stream_lp.events.window import Window
 from stream_lp.settings import TimeUnit
 
 Times = NDArray[np.int64]
@@ -49,17 +53,41 @@ class StrayTimes(msgspec.Struct):
     example: str | None
 
 
-def units_of(values: list[Any], unit: TimeUnit) -> list[str]:
+def timing_of(
+    runs: list[Meetings], oldest: list[int], units: list[str], window: Window
+) -> tuple[Meetings, Span, Disorder, StrayTimes]:
+    """Of each partition's records, and a few `oldest` times before them. Leaves out strays."""
+    meetings = runs[0] if len(runs) == 1 else Meetings.concat(runs)
+    judge = Strays(stray_age_ms(window))
+    judge.sift(meetings)
+    distant = judge.finish(time.time_ns() // 10**6)[1].ts
+    if len(distant):
+        meetings = meetings[~np.isin(meetings.ts, distant)]
+    disorder, ahead = _disorder([_without(run.ts, distant) for run in runs])
+    odd = [*distant[:1], *ahead[:1]]
+    strays = StrayTimes(len(distant), len(ahead), format_ms(odd[0]) if odd else None)
+
+    times = np.sort(_without(meetings.ts, ahead))
+    start = min([times[0], *(ms for ms in oldest if ms > times[0] - stray_age_ms(window))])
+    return meetings, _span(times, int(start), units, meetings.event_count), disorder, strays
+
+
+def units_of(values: list[Any] | None, unit: TimeUnit) -> list[str]:
     """How some times are written, leaving out ways too rare to be more than faults."""
+    if values is None:
+        return ["Kafka's timestamps"]
     ways = Counter(_written_as(value, unit) for value in values)
     return [way for way, count in ways.most_common() if count > 0.01 * len(values)]
 
 
-def span_of(times: Times, oldest: int | None, units: list[str], events: int) -> Span:
-    """`times` are sorted. `oldest` may lie before them."""
+def _without(times: Times, some: Times) -> Times:
+    return times[~np.isin(times, some)] if len(some) else times
+
+
+def _span(times: Times, start: int, units: list[str], events: int) -> Span:
+    """`times` are sorted. `start` may lie before them."""
     first, last, steps = int(times[0]), int(times[-1]), np.diff(times)
     steps = steps[steps > 0]
-    start = first if oldest is None else min(oldest, first)
     return Span(
         units=units,
         first=format_ms(start),
@@ -71,16 +99,15 @@ def span_of(times: Times, oldest: int | None, units: list[str], events: int) -> 
     )
 
 
-def disorder_of(partitions: list[Times]) -> tuple[Disorder, Times]:
+def _disorder(partitions: list[Times]) -> tuple[Disorder, Times]:
     """Also the times that are far ahead of the records around them."""
+    partitions = [times for times in partitions if len(times)]
     lags, ahead = [], []
     for times in partitions:
         # As in the service, a time that those after it contradict makes nothing late.
-        following = np.append(times[1:], times[-1])
-        around = np.maximum(np.append(times[0], times[:-1]), following)
-        around[0], around[-1] = following[0], times[max(len(times) - 2, 0)]
-        leaps = times - around > DAY_MS
-        leaps[-1] = False
+        leaps = np.zeros(len(times), np.bool_)
+        leaps[:-1] = times[:-1] - times[1:] > DAY_MS
+        leaps[1:] &= times[1:] - times[:-1] > DAY_MS
         sound = times[~leaps]
         lag = np.maximum.accumulate(sound) - sound
         lags.append(lag[lag > 0])

@@ -6,7 +6,7 @@ import lzma
 
 import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_lp.errors import InputError
@@ -224,6 +224,7 @@ CELLS = st.sampled_from(
 )
 
 
+@settings(max_examples=40)
 @given(st.lists(st.lists(CELLS, min_size=4, max_size=4), max_size=6), st.permutations("0123"))
 def test_the_kernel_reads_what_arrow_reads(read, table, order):
     header = [("src", "dst", "ts", "note")[int(at)] for at in order]

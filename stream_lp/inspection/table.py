@@ -1,0 +1,62 @@
+"""A text table's first rows with all their cells, even if nothing says where its events are."""
+
+from contextlib import suppress
+from itertools import takewhile
+from statistics import mode
+
+from stream_lp.errors import InputError
+from stream_lp.events.paths import is_path
+from stream_lp.events.settings import InputSettings
+from stream_lp.files.cells import SEPARATORS, SPACES, Line, first_lines, split_line
+from stream_lp.files.layout import Layout, find_layout
+
+#: A row of members and a time fills only two cells.
+_LEAST_CELLS = 2
+
+
+def first_rows(
+    text: str, settings: InputSettings, count: int
+) -> tuple[list[dict[str, str]], dict[str, str]]:
+    """Rows by column name or number, and the column of each role if reading would find those."""
+    lines = text.split("\n")
+    if not first_lines(lines):
+        return [], {}
+    layout = _usual_layout(text, lines, settings) or _any_layout(first_lines(lines))
+    header = layout.header or [""] * layout.width
+    names = [
+        name if is_path(name, lists=False) and header.count(name) == 1 else str(at + 1)
+        for at, name in enumerate(header)
+    ]
+    body = first_lines(lines[layout.preamble :], count).values()
+    rows = (split_line(line, layout.separator) for line in body)
+    whole = (row for row in rows if len(row) == len(names) and any(row))
+    found = {role: names[at] for role, at in zip(settings.roles, layout.columns, strict=False)}
+    return [dict(zip(names, row, strict=True)) for row in whole], found
+
+
+def _usual_layout(text: str, lines: list[str], settings: InputSettings) -> Layout | None:
+    with suppress(InputError):
+        if layout := find_layout(text, settings):
+            # A header without a name that it knows has been taken for a row.
+            first = Line(0, split_line(lines[layout.preamble], layout.separator), _LEAST_CELLS)
+            return layout if layout.header or first.is_event else None
+    return None
+
+
+def _any_layout(sample: dict[int, str]) -> Layout:
+    """By the separator that parts most lines alike. The header is just above the first time."""
+    alike = {}
+    for mark in SEPARATORS:
+        rows = [Line(at, split_line(line, mark), _LEAST_CELLS) for at, line in sample.items()]
+        width = mode(len(row.cells) for row in rows)
+        rows = [row for row in rows if len(row.cells) == width and row.filled >= _LEAST_CELLS]
+        if 2 * len(rows) > len(sample):
+            alike[mark] = rows
+    if not alike:
+        raise InputError("this is no table: no separator parts its first lines into columns")
+    mark = max(alike, key=lambda mark: (mark != SPACES, len(alike[mark])))
+    rows, width = alike[mark], len(alike[mark][0].cells)
+    if not (above := list(takewhile(lambda row: not row.is_event, rows))):
+        return Layout(mark, width, [], [], rows[0].index)
+    header = above[-1] if len(above) < len(rows) else above[0]
+    return Layout(mark, width, [], [], header.index + 1, header.cells)
