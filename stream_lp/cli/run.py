@@ -8,6 +8,7 @@ from threading import Event
 from stream_lp.avro.settings import RegistrySettings
 from stream_lp.cli.logs import start_logging
 from stream_lp.cli.options import command
+from stream_lp.cluster.settings import ClusterSettings
 from stream_lp.events.settings import InputSettings
 from stream_lp.files.settings import FileSettings
 from stream_lp.kafka.settings import KafkaSettings
@@ -25,6 +26,7 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
     kafka=KafkaSettings,
     registry=RegistrySettings,
     web=WebSettings,
+    workers=ClusterSettings,
     file=FileSettings,
 )
 def run(
@@ -34,6 +36,7 @@ def run(
     kafka: KafkaSettings,
     registry: RegistrySettings,
     web: WebSettings,
+    workers: ClusterSettings,
     file: FileSettings,
 ) -> None:
     """Read events from Kafka, and publish each node's list as frames close.
@@ -47,6 +50,7 @@ def run(
     \b
     stream-lp run --bootstrap-servers localhost:9092 --window 1h --state-dir state
     """
+    workers.check(model)
     start_logging(timestamps=True)
     stopping = _stop_on_signal()
 
@@ -67,6 +71,7 @@ def run(
 
         from stream_lp.service.runner import Service
 
+        where = stack.enter_context(workers.started())
         gc.freeze()  # Or each full collection walks all that numba has loaded, in mid-frame.
         Service(
             cluster,
@@ -75,6 +80,7 @@ def run(
             fields,
             file,
             registry=registry,
+            where=where,
             monitor=monitor,
             stopping=stopping,
         ).run()

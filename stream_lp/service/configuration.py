@@ -8,9 +8,10 @@ import msgspec
 from stream_lp.avro.settings import RegistrySettings
 from stream_lp.events.settings import InputSettings
 from stream_lp.files.settings import FileSettings
+from stream_lp.model import ModelMaker
 from stream_lp.service.clock import Clock
 from stream_lp.service.settings import ServiceSettings
-from stream_lp.settings import ModelSettings
+from stream_lp.settings import ModelSettings, require
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,14 @@ class Configuration:
     file: FileSettings
     registry: RegistrySettings
     clock: Clock
+    where: ModelMaker
+
+    def __post_init__(self) -> None:
+        members, rule = (
+            self.fields.members_field,
+            "left out with two_sided, as a group has no sides",
+        )
+        require(not (members and self.model.two_sided), "members_field", members, rule)
 
     @property
     def digest(self) -> str:

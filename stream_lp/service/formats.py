@@ -13,7 +13,7 @@ from msgspec.structs import astuple
 #: For each partition's number, the offset of the next record.
 Positions = dict[int, int]
 
-RejectionKind = Literal["unreadable", "stray-time", "control"]
+RejectionKind = Literal["unreadable", "stray-time", "wrong-side", "control"]
 Action = Literal["block", "unblock", "dismiss", "undismiss", "delete"]
 ACTIONS: tuple[Action, ...] = get_args(Action)
 
@@ -179,7 +179,8 @@ class Rejection(Struct):
     """A record of `<output>.rejected`."""
 
     reason: str
-    #: Input that cannot be read, input from long before the feed, or a control record.
+    #: Input that cannot be read, is from long before the feed, or has a user for an item or the
+    #: reverse; or else a control record.
     kind: RejectionKind
     #: The topic that it came from.
     topic: str

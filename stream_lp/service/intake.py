@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from stream_lp.avro import record_decoder
 from stream_lp.events.batch import EventBatch
+from stream_lp.events.meetings import Meetings
 from stream_lp.events.records import Decoded
 from stream_lp.events.strays import stray_age_ms
 from stream_lp.events.times import format_ms
@@ -33,6 +34,11 @@ from stream_lp.service.watermarks import HISTORY
 #: Frames close and memory is checked only between batches, so none may stand for more events.
 MAX_BATCH_EVENTS = 2_000_000
 REGISTRY_RETRY_SECONDS = 1.0
+
+_WRONG_SIDE = (
+    "an id in it is both a user and an item; with two_sided they need separate ids, "
+    "such as u7 and i7"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,15 +104,13 @@ class Intake:
         progress.floor_ms = int(events.ts.min()) - stray_age_ms(state.predictor.window)
         progress.tally.history = len(events)
         state.watermarks.observe(HISTORY, np.sort(events.ts)[-QUORUM:], self._clock.now())
-        self._add(events)
+        self._add(events, strict=True)
 
     def _admit(self, arrival: _Arrival, floor: int) -> None:
-        state, tally, meetings = self._state, self._state.progress.tally, arrival.decoded.meetings
-        if meetings.ts.min() < floor:
-            self._reject_strays(arrival, floor)
-            meetings = meetings[meetings.ts >= floor]
-            if not len(meetings):
-                return
+        state, tally = self._state, self._state.progress.tally
+        meetings = self._sift(arrival, floor)
+        if not len(meetings):
+            return
         partition, closed_ms = arrival.records.partition.number, state.predictor.sealed_ms
         # A late event says nothing about how far its partition has come.
         timely = meetings.ts
@@ -123,20 +127,29 @@ class Intake:
                 events = events[~repeats]
             self._add(events)
 
-    def _reject_strays(self, arrival: _Arrival, floor: int) -> None:
-        times = arrival.decoded.meetings.ts
-        began = format_ms(floor + stray_age_ms(self._state.predictor.window))
-        for row in np.flatnonzero(times < floor).tolist():
-            reason = f"its time, {format_ms(int(times[row]))}, is long before the feed's, {began}"
-            self._reject(arrival.records, int(arrival.decoded.positions[row]), "stray-time", reason)
+    def _sift(self, arrival: _Arrival, floor: int) -> Meetings:
+        """Reject the records that are sound in themselves but do not fit the feed."""
+        predictor, meetings = self._state.predictor, arrival.decoded.meetings
+        positions, unfit = arrival.decoded.positions, meetings.ts < floor
+        for row in np.flatnonzero(unfit).tolist():
+            time, began = int(meetings.ts[row]), floor + stray_age_ms(predictor.window)
+            reason = f"its time, {format_ms(time)}, is long before the feed's, {format_ms(began)}"
+            self._reject(arrival.records, int(positions[row]), "stray-time", reason)
+        if predictor.settings.two_sided:
+            rows = np.arange(len(meetings)).repeat(1 if meetings.sizes is None else meetings.sizes)
+            clashing = np.unique(rows[predictor.clashing(meetings.events())])
+            for row in clashing[~unfit[clashing]].tolist():
+                self._reject(arrival.records, int(positions[row]), "wrong-side", _WRONG_SIDE)
+            unfit[clashing] = True
+        return meetings[~unfit] if unfit.any() else meetings
 
     def _reject(self, records: Records, position: int, kind: RejectionKind, reason: str) -> None:
         self._state.progress.tally.rejected += 1
         self._state.rejections.add(records, position, kind, reason)
 
-    def _add(self, events: EventBatch) -> None:
+    def _add(self, events: EventBatch, *, strict: bool = False) -> None:
         with self._lookout.changing():
-            added = self._state.predictor.add(events)
+            added = self._state.predictor.add(events, strict)
         progress, tally, loops = self._state.progress, self._state.progress.tally, added.ignored
         if loops and "delete" in progress.control.applied:
             loops = pc.equal(events.src, events.dst).true_count

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from stream_lp.cluster.errors import WorkerLostError
 from stream_lp.errors import StreamLPError
 from stream_lp.service.formats import FrameRecord
 
@@ -43,6 +44,8 @@ class Lookout:
             if self._predictor is None:
                 raise UnavailableError("the service is restoring its state; try again")
             yield self._predictor
+        except WorkerLostError as error:
+            raise UnavailableError(f"{error}; try again") from None
         finally:
             self._lock.release()
 

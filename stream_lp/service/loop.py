@@ -10,6 +10,8 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass
 
+from stream_lp.cluster.ray_crew import RayCrew
+from stream_lp.cluster.sharded import ShardedModel
 from stream_lp.errors import RegistryOutageError
 from stream_lp.kafka.errors import OutageError
 from stream_lp.kafka.interface import Records
@@ -32,6 +34,7 @@ PROBE_SECONDS = 0.5
 CATCH_UP_SECONDS = 30.0
 
 _STALL_SECONDS = 2.0
+_WORKERS_SECONDS = 2.0
 _MAX_PENDING_REJECTIONS = 1000
 _LOG_SECONDS = 10.0
 
@@ -59,7 +62,9 @@ class Loop:
         self._registry_at: float | None = None
         self._probe_at, self._stalled_at = now + PROBE_SECONDS, now + _STALL_SECONDS
         self._publish_by = now + CATCH_UP_SECONDS
-        self._log_at = now
+        self._log_at = self._workers_at = now
+        self._workers: list[tuple[float, int]] = []
+        self._ask_workers()
         self._opening = Opening(self.state, self.source, self.intake, self.config)
         self._watermark = Watermark(None)
         self._paused: set[int] = set()
@@ -89,6 +94,7 @@ class Loop:
         self._report()
         if probed:
             self.memory.check()
+            self._ask_workers()
         return ending
 
     def finish(self) -> None:
@@ -126,6 +132,14 @@ class Loop:
             self._online = True
         now = self._clock.now()
         self._probe_at, self._stalled_at = now + PROBE_SECONDS, now + _STALL_SECONDS
+
+    def _ask_workers(self) -> None:
+        """This is also how an idle service learns that it has lost one."""
+        model, now = self.state.predictor.model, self._clock.now()
+        crew = model.crew if isinstance(model, ShardedModel) else None
+        if isinstance(crew, RayCrew) and now >= self._workers_at:
+            self._workers_at = now + _WORKERS_SECONDS
+            self._workers = [(used.cpu_seconds, used.memory_bytes) for used in crew.usage()]
 
     def _take(self, batches: list[Records]) -> None:
         for taken, records in enumerate(batches):
@@ -206,6 +220,7 @@ class Loop:
             controls=dict(control.applied),
             controls_rejected=control.unusable,
             control_lag=sum(source.control.lag.values()),
+            workers=self._workers,
         )
         registry = None if self._registry_at is None else REGISTRY_AWAY
         self.monitor.obstacle = registry if self._online else BROKER_AWAY

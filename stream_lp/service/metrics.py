@@ -98,6 +98,7 @@ class Monitor(Collector):
             "snapshot_failures", "Snapshots that could not be written."
         )
         self._recoveries = counter("recoveries", "Times that the state was restored or begun.")
+        self.workers_lost = counter("workers_lost", "Times that a worker was lost.")
         self._restored = gauge("restore_progress_ratio", "Share done of recovery's present step.")
         self.memory_limit = gauge(
             "memory_limit_bytes", "Resident memory at which the service stops."

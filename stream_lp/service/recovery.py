@@ -157,7 +157,9 @@ class Recovery:
                     # Several partitions may have been read in another order the first time.
                     self._audit |= len(state.progress.control.input.stop) > 1
                 state.predictor.seal(cut.as_of_ms)
-                if state.predictor.waiting > self._memory.max_waiting:
+                # On a two-sided feed, the closed frames decide which later records are rejected.
+                crowded = state.predictor.waiting > self._memory.max_waiting
+                if crowded or self._config.model.two_sided:
                     self._close_sealed()
                 self._audit |= _essence(state.progress) != _essence(cut.progress)
             self._audit |= bool(controls.losses)

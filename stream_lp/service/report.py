@@ -40,6 +40,8 @@ class Report:
     controls: Mapping[Action, int]
     controls_rejected: int
     control_lag: int
+    #: Each worker's CPU seconds and bytes of memory.
+    workers: Sequence[tuple[float, int]]
 
     def families(self, now: float) -> Iterator[Metric]:
         yield from self._records()
@@ -62,6 +64,10 @@ class Report:
             "controls_rejected_total", "Control records that were unusable.", self.controls_rejected
         )
         yield family("control_lag_records", "Control offsets not yet read.", self.control_lag)
+        seconds = {number: used for number, (used, _) in enumerate(self.workers)}
+        memory = {number: used for number, (_, used) in enumerate(self.workers)}
+        yield family("worker_cpu_seconds_total", "CPU time of each worker.", seconds, "worker")
+        yield family("worker_memory_bytes", "Memory of each worker.", memory, "worker")
 
     def _records(self) -> Iterator[Metric]:
         tally = self.tally

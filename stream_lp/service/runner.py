@@ -1,4 +1,4 @@
-"""The service on any cluster: recover, run, and recover again whenever the broker was lost."""
+"""The service on any cluster: recover, run, and recover again if a broker or worker is lost."""
 
 import gc
 import logging
@@ -9,6 +9,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from threading import Event
 
 from stream_lp.avro.settings import RegistrySettings
+from stream_lp.cluster.errors import WorkerLostError
+from stream_lp.cluster.retrying import ATTEMPTS
 from stream_lp.errors import StateError
 from stream_lp.events.settings import InputSettings
 from stream_lp.files.settings import FileSettings
@@ -18,6 +20,8 @@ from stream_lp.kafka.errors import (
     OutageError,
 )
 from stream_lp.kafka.interface import Cluster
+from stream_lp.model import ModelMaker
+from stream_lp.predictor import in_this_process
 from stream_lp.service.clock import Clock
 from stream_lp.service.configuration import Configuration
 from stream_lp.service.loop import Loop
@@ -34,6 +38,8 @@ from stream_lp.state.store import SnapshotStore
 
 _POLL_SECONDS = 0.1
 _RETRY_SECONDS = 0.5
+#: A worker that is lost after this long a run is not the last loss over again.
+_STEADY_SECONDS = 60.0
 #: Recovery either gets past these or says what exactly is wrong.
 _SETBACKS = (OutageError, OffsetOutOfRangeError, TopicReplacedError)
 
@@ -50,6 +56,7 @@ class Service:
         file: FileSettings | None = None,
         *,
         registry: RegistrySettings | None = None,
+        where: ModelMaker = in_this_process,
         clock: Clock | None = None,
         monitor: Monitor | None = None,
         stopping: Event | None = None,
@@ -64,11 +71,14 @@ class Service:
             file or FileSettings(),
             registry or RegistrySettings(),
             clock,
+            where,
         )
         self.monitor.show_settings(model, settings)
         self._memory = MemoryGuard(settings.memory_bytes)
         self.monitor.memory_limit.set(self._memory.threshold)
         self._stopping = stopping or Event()
+        #: Workers lost since the service last got anywhere.
+        self._losses = 0
 
     def run(self) -> None:
         """Run until stopped, or until caught up if the settings say so."""
@@ -80,6 +90,8 @@ class Service:
                 except _SETBACKS as error:
                     log.warning("interrupted: %s", error)
                     self.monitor.obstacle = BROKER_AWAY
+                except WorkerLostError as error:
+                    self._note_loss(error)
                 gc.collect()  # The error's traceback holds the old state, and two may not fit.
                 time.sleep(_RETRY_SECONDS)
 
@@ -99,7 +111,7 @@ class Service:
         outputs = prepare_outputs(cluster, config.model, config.service)
         if not config.service.until_caught_up:
             monitor.recovering("compiling the kernels", 0)
-            warm_up(config.model)
+            warm_up(config.model, config.where)
         with ExitStack() as stack:
             recovery = Recovery(cluster, outputs, config, monitor, self._memory, self._stopping)
             publisher, state = recovery.run(store, stack), recovery.state
@@ -114,9 +126,12 @@ class Service:
 
     def _run_once(self, store: SnapshotStore) -> None:
         with self.recovered(store) as loop:
+            clock, predictor = self._config.clock, loop.state.predictor
+            frame, steady_at = predictor.frame, clock.now() + _STEADY_SECONDS
             try:
                 while not (self._stopping.is_set() or loop.turn(_POLL_SECONDS)):
-                    pass
+                    if predictor.frame > frame or clock.now() > steady_at:
+                        self._losses = 0
             except MemoryLimitError:
                 loop.finish()
                 raise
@@ -126,6 +141,17 @@ class Service:
                 raise
             self.monitor.obstacle = "stopping"
             loop.finish()
+
+    def _note_loss(self, error: WorkerLostError) -> None:
+        self._losses += 1
+        self.monitor.workers_lost.inc()
+        self.monitor.obstacle = "replacing the workers"
+        if self._losses >= ATTEMPTS:
+            raise WorkerLostError(
+                f"{error.args[0]}. That is {ATTEMPTS} in a row with no frame between. Nothing is "
+                "lost; if they run out of memory, give them more, or raise --workers"
+            )
+        log.warning("recovering from the snapshot, as %s", error)
 
 
 @contextmanager

@@ -70,7 +70,7 @@ class State:
     def new(
         cls, config: Configuration, progress: Progress, predictor: LinkPredictor | None = None
     ) -> Self:
-        predictor = predictor or LinkPredictor.from_settings(config.model)
+        predictor = predictor or LinkPredictor.from_settings(config.model, where=config.where)
         window, service = predictor.window, config.service
         lateness = service.lateness_ms(window.length_ms)
         watermarks = Watermarks(window, lateness, service.idle_seconds, config.clock)
@@ -134,7 +134,8 @@ class State:
             raise DamagedSnapshotError(f"its header is wrong: {error}") from error
         _require_same(model, config)
         fingerprints = arrays.pop(_FINGERPRINTS, None)
-        state = cls.new(config, header.progress, LinkPredictor.from_state(config.model, arrays))
+        predictor = LinkPredictor.from_state(config.model, arrays, where=config.where)
+        state = cls.new(config, header.progress, predictor)
         state.bookmark, state.saved = header.bookmark, state.version._replace(settings=model)
         state.precedence.restore(header.control_times, arrays)
         state.watermarks.late_into = header.late_into

@@ -6,23 +6,25 @@ import numpy as np
 
 from stream_lp.controls import Control
 from stream_lp.evaluation.judge import Judge
-from stream_lp.predictor import LinkPredictor
+from stream_lp.model import ModelMaker
+from stream_lp.predictor import LinkPredictor, in_this_process
 from stream_lp.settings import ModelSettings
 
 #: Events in each frame. After a small one that expires another small one, lists are patched.
 _FRAMES = (300, 300, 2, 300, 2, 2, 2)
 
 
-def warm_up(model: ModelSettings) -> None:
+def warm_up(model: ModelSettings, where: ModelMaker = in_this_process) -> None:
     """Load every kernel that a service with these settings calls, or compile it if need be."""
     _exercise(
-        ModelSettings(window="1s", horizon=3, scorers=model.scorers, two_sided=model.two_sided)
+        ModelSettings(window="1s", horizon=3, scorers=model.scorers, two_sided=model.two_sided),
+        where,
     )
 
 
 @cache
-def _exercise(model: ModelSettings) -> None:
-    predictor, generator = LinkPredictor.from_settings(model), np.random.default_rng(0)
+def _exercise(model: ModelSettings, where: ModelMaker) -> None:
+    predictor, generator = LinkPredictor.from_settings(model, where=where), np.random.default_rng(0)
     judge = Judge(predictor)
     for frame, count in enumerate(_FRAMES):
         # New nodes and expired pairs make the tables grow and shrink.
@@ -32,7 +34,7 @@ def _exercise(model: ModelSettings) -> None:
         predictor.flush()
         if frame == 1:
             _look(predictor, 2 * int(src[0]), 2 * int(dst[0]) + 1)
-    LinkPredictor.from_state(model, predictor.state())
+    LinkPredictor.from_state(model, predictor.state(), where=where)
 
 
 def _look(predictor: LinkPredictor, node: int, other: int) -> None:

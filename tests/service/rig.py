@@ -19,6 +19,7 @@ from stream_lp.avro.settings import RegistrySettings
 from stream_lp.controls import Control
 from stream_lp.events.settings import InputSettings
 from stream_lp.kafka.interface import Partition
+from stream_lp.predictor import in_this_process
 from stream_lp.service.clock import Clock
 from stream_lp.service.loop import PROBE_SECONDS
 from stream_lp.service.runner import Service
@@ -107,7 +108,10 @@ def members(predictor):
 
 def engine_lists(*steps, base=0, **model):
     """What the engine alone gives. A step is events, a control, or a second to advance to."""
-    predictor = LinkPredictor(**{"window": "10s"} | model)
+    return follow(LinkPredictor(**{"window": "10s"} | model), *steps, base=base)
+
+
+def follow(predictor, *steps, base=0):
     for step in steps:
         if isinstance(step, int | float):
             predictor.advance(base + step)
@@ -206,12 +210,15 @@ class Rig(Subscriber):
     def make(self, **changes):
         """A service with the rig's settings, and these."""
         given = {"input": self.input, "output": self.output} | self.settings | changes
+        where = given.pop("where", in_this_process)
         *groups, registry = [
             group(**{f.name: given.pop(f.name) for f in fields(group) if f.name in given})
             for group in (ModelSettings, ServiceSettings, InputSettings, RegistrySettings)
         ]
         assert not given
-        self.service = Service(self.cluster, *groups, registry=registry, clock=self.clock)
+        self.service = Service(
+            self.cluster, *groups, registry=registry, where=where, clock=self.clock
+        )
         return self.service
 
     def start(self, **changes):

@@ -118,7 +118,9 @@ def metric_rows(rig):
     rows = []
     for family in rig.service.monitor.registry.collect():
         name = family.name + "_total" * (family.type == "counter")
-        labels = [label for label in family.samples[0].labels if label != "le"]
+        # Without workers, their metrics have no sample.
+        given = family.samples[0].labels if family.samples else ["worker"]
+        labels = [label for label in given if label != "le"]
         name += f"{{{','.join(labels)}}}" if labels else ""
         rows.append(f"| `{name}` | {family.type} | {family.documentation} |")
     return rows

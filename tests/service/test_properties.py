@@ -3,21 +3,27 @@
 import json
 import random
 from contextlib import closing, suppress
+from functools import cache
 
 import pytest
 
+from stream_lp import LinkPredictor
 from stream_lp.controls import Control
 from stream_lp.kafka.memory import MemoryCluster
+from stream_lp.predictor import in_this_process
 from stream_lp.service import publisher
+from tests.cluster.crews import local_shards
 from tests.service.rig import (
     DAY,
     EVERY_SCORER,
+    SCORERS,
     YEAR,
     CrashError,
     Rig,
     encode,
     encode_controls,
     engine_lists,
+    follow,
 )
 
 START = 1_700_000_000
@@ -60,7 +66,9 @@ def test_whatever_happens_each_frame_is_what_its_cut_gives(seed, tmp_path, monke
     rng = random.Random(seed)
     monkeypatch.setattr(publisher, "MAX_TRANSACTION_LISTS", rng.choice([1, 1000]))
     model = {"top_k": 3, "horizon": rng.choice([None, 2]), "exclude": rng.choice(["none", "ever"])}
-    model["scorers"], controls = EVERY_SCORER, []
+    # Blend runs in one process only. Shards may come and go with any restart.
+    model["scorers"], controls = SCORERS if seed % 2 else EVERY_SCORER, []
+    places = [in_this_process, *(map(local_shards, [2, 3]) if seed % 4 == 1 else ())]
     cluster, folder = MemoryCluster(default_partitions=2), tmp_path / "state"
     logs = [encode([("n0", "n1", START)] * 4) for _ in range(rng.randint(1, 3))]
     with closing(Rig(cluster, "in", folder, len(logs), snapshot_interval="9s", **model)) as rig:
@@ -86,13 +94,15 @@ def test_whatever_happens_each_frame_is_what_its_cut_gives(seed, tmp_path, monke
             if event == "lose":
                 rig.lose_state()
             if event != "none":
-                rig.start()
+                rig.start(where=rng.choice(places))
         cluster.poll_limit = 10_000
         rig.wait(30)
         frames = rig.frames()
 
-        steps, read, obeyed = [], [0] * len(logs), 0
+        rig.records = cache(rig.records)  # Nothing more is published.
+        engine, read, obeyed = LinkPredictor("10s", **model), [0] * len(logs), 0
         for record in frames:
+            steps = []
             for partition, log in enumerate(logs):
                 stop = record["recovery"]["progress"]["input"]["stop"][str(partition)]
                 events = map(json.loads, filter(is_usable, log[read[partition] : stop]))
@@ -101,10 +111,10 @@ def test_whatever_happens_each_frame_is_what_its_cut_gives(seed, tmp_path, monke
             stop = record["recovery"]["progress"]["control"]["input"]["stop"]["0"]
             steps += [*controls[obeyed:stop], record["recovery"]["as_of_ms"] / 1000]
             obeyed = stop
-            lists = engine_lists(*steps, **model)
+            lists = follow(engine, *steps)
             assert rig.lists(at=record) == rig.lists(at=record, committed=False) == lists
             assert_honoured(controls[:obeyed], lists)
-        lists = engine_lists(*steps, *controls[obeyed:], **model)
+        lists = follow(engine, *controls[obeyed:])
         assert rig.lists() == rig.lists(committed=False) == lists
         assert_honoured(controls, lists)
         assert len(frames) > 3
