@@ -8,7 +8,17 @@ from benchmarks.harness import in_own_process
 from benchmarks.workloads import OTHER_WORKLOADS, WORKLOADS
 from tests.datasets import DATA
 
-PARTS = ("closing", "settings", "others", "libraries", "commands", "scale", "kafka", "backlog")
+PARTS = (
+    "closing",
+    "settings",
+    "others",
+    "libraries",
+    "commands",
+    "scale",
+    "workers",
+    "kafka",
+    "backlog",
+)
 
 
 @click.command()
@@ -31,6 +41,7 @@ def main(parts: tuple[str, ...], quick: bool, runs: int | None) -> None:
         libraries,
         scale,
         snapshots,
+        workers,
     )
 
     count = runs or (1 if quick else 3)
@@ -49,6 +60,7 @@ def main(parts: tuple[str, ...], quick: bool, runs: int | None) -> None:
             lambda: scale.stars(200_000 // shrink),
             lambda: in_own_process(snapshots.snapshot_pause, 11_000_000 // shrink),
         ],
+        "workers": [lambda: workers.against_one_process(2_000_000 // shrink)],
         "kafka": [lambda: kafka_frames.through_kafka(workloads[:1] if quick else workloads, count)],
         "backlog": [lambda: kafka_backlog.catching_up(5_000_000 // shrink, count)],
     }

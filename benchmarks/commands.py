@@ -1,37 +1,28 @@
 """Whole processes, from start to exit."""
 
 import json
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.csv
 
-from benchmarks.harness import Answers, Table, check_agreement, in_own_process
+from benchmarks.harness import (
+    STREAM_LP,
+    Answers,
+    Table,
+    check_agreement,
+    in_own_process,
+    run_command,
+)
 from stream_lp.synthetic import generate
 from tests.datasets import DATA
 
-_STREAM_LP = [sys.executable, "-m", "stream_lp"]
 _LIKE_THE_PEER = ["--window", "1d", "--scorer", "event", "--exclude", "ever"]
 _CHECKED_LISTS = 50_000
-
-
-def _run(*command: object) -> tuple[float, float]:
-    """Seconds and peak megabytes."""
-    started = time.perf_counter()
-    process = subprocess.Popen(
-        [str(word) for word in command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{command} failed")
-    return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e6
 
 
 def _write_generated(events: int, path: Path) -> None:
@@ -53,8 +44,8 @@ def _compare(name: str, file: Path, folder: Path, runs: int) -> list[object]:
     ours, theirs = folder / "ours.jsonl", folder / "theirs.jsonl"
     results = [
         (
-            *_run(sys.executable, "-m", "benchmarks.pandas_replay", file, theirs),
-            *_run(*_STREAM_LP, "replay", file, *_LIKE_THE_PEER, "--out", ours),
+            *run_command(sys.executable, "-m", "benchmarks.pandas_replay", file, theirs),
+            *run_command(*STREAM_LP, "replay", file, *_LIKE_THE_PEER, "--out", ours),
         )
         for _ in range(runs)
     ]
@@ -80,5 +71,5 @@ def replay(generated_events: int, runs: int) -> None:
 def start_up() -> None:
     table = Table("Starting", "Command", "s")
     for words in ["--help"], ["run", "--help"]:
-        median = statistics.median(_run(*_STREAM_LP, *words)[0] for _ in range(5))
+        median = statistics.median(run_command(*STREAM_LP, *words)[0] for _ in range(5))
         table.add(f"`stream-lp {' '.join(words)}`", median)

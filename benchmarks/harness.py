@@ -3,6 +3,8 @@
 import multiprocessing
 import re
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -14,6 +16,25 @@ import numpy as np
 Result = TypeVar("Result")
 #: For each node, the scores of its list.
 Answers = Mapping[str, Sequence[float]]
+STREAM_LP = [sys.executable, "-m", "stream_lp"]
+
+# A process inherits its parent's peak memory, so a command gets a small parent of its own.
+_LAUNCHER = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+def run_command(*words: object) -> tuple[float, float]:
+    """A command's seconds and peak resident megabytes."""
+    launcher = [sys.executable, "-c", _LAUNCHER, *map(str, words)]
+    done = subprocess.run(launcher, capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(done.stderr)
+    elapsed, kibibytes = map(float, done.stdout.split())
+    return elapsed, kibibytes * 1024 / 1e6
 
 
 def in_own_process(function: Callable[..., Result], *arguments: Any) -> tuple[Result, float]:

@@ -3,8 +3,6 @@
 import gc
 import json
 import statistics
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -15,7 +13,7 @@ from confluent_kafka import Producer
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
 from benchmarks import kafka_peer
-from benchmarks.harness import Table, in_own_process, seconds
+from benchmarks.harness import STREAM_LP, Table, in_own_process, run_command, seconds
 from benchmarks.kafka_frames import CLIENTS, records_of
 from stream_lp import synthetic
 from stream_lp.events.duration import DAY_MS
@@ -46,11 +44,6 @@ def _prepare(cluster: Cluster, file: Path, events: int) -> None:
         for number in range(PARTITIONS):
             writer.send(INPUT, closer, partition=number)
         writer.flush()
-
-
-def _command(*arguments: object) -> float:
-    command = [sys.executable, "-m", "stream_lp", *map(str, arguments), "--window=1d"]
-    return seconds(lambda: subprocess.run(command, check=True, capture_output=True))
 
 
 def _lists_in(file: Path) -> Lists:
@@ -138,21 +131,18 @@ def catching_up(events: int, runs: int, clients: tuple[str, ...] = CLIENTS) -> N
         _prepare(cluster, file, events)
         cluster.create_topic("bare", 1)
         replay = statistics.median(
-            _command("replay", file, "--out", out) for _ in range(max(runs, 3))
+            run_command(*STREAM_LP, "replay", file, "--window=1d", "--out", out)[0]
+            for _ in range(max(runs, 3))
         )
         expected = _members(_lists_in(out))
         for client in clients:
             times = []
             for prefix in (f"{client}-{run}" for run in range(runs)):
                 bare, _ = in_own_process(_bare, address, client, events, out)
-                ours = _command(
-                    *("run", "--until-caught-up", "--http=off", f"--bootstrap-servers={address}"),
-                    *(
-                        f"--kafka-client={client}",
-                        f"--output={prefix}",
-                        "--state-dir",
-                        folder / prefix,
-                    ),
+                ours, _ = run_command(
+                    *(*STREAM_LP, "run", "--window=1d", "--until-caught-up", "--http=off"),
+                    *(f"--bootstrap-servers={address}", f"--kafka-client={client}"),
+                    *(f"--output={prefix}", f"--state-dir={folder / prefix}"),
                 )
                 if _members(_published(cluster, prefix)) != expected:
                     raise SystemExit(f"the lists published with {client} are not replay's")

@@ -18,7 +18,7 @@ _FRAME_EVENTS, _FRAMES = 1000, 30
 _DAY = 86_400
 
 
-def _write_feed(nodes: int, path: Path) -> None:
+def write_feed(nodes: int, path: Path) -> None:
     src, dst, ts = generate(nodes, int(nodes * _EVENTS_PER_NODE), repeats=0)
     np.column_stack([src, dst, ts // 1000]).tofile(path)
 
@@ -52,7 +52,7 @@ def large_graphs(nodes: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         for count in nodes // 10, nodes:
             path = Path(folder, "feed")
-            in_own_process(_write_feed, count, path)
+            in_own_process(write_feed, count, path)
             (pairs, from_nothing, frame, peak), _ = in_own_process(_large_graph, count, path)
             frames.append(frame)
             table.add(count, pairs, from_nothing, frame * 1e3, frame / frames[0], peak)

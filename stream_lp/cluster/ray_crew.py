@@ -31,6 +31,11 @@ class Usage(NamedTuple):
     memory_bytes: int
 
 
+def usage_here() -> Usage:
+    memory = psutil.Process().memory_info()
+    return Usage(os.getpid(), time.process_time(), memory.rss - getattr(memory, "shared", 0))
+
+
 class _Actor:
     def start(self, settings: ModelSettings, threads: int, split: Split) -> None:
         self._worker = Worker(settings, threads, split)
@@ -42,8 +47,7 @@ class _Actor:
         return [*self.call(method, *arguments), None]  # Ray does not unpack a list of one.
 
     def usage(self) -> Usage:
-        memory = psutil.Process().memory_info()
-        return Usage(os.getpid(), time.process_time(), memory.rss - getattr(memory, "shared", 0))
+        return usage_here()
 
 
 class RayCrew:

@@ -1,0 +1,139 @@
+"""What each of several Ray workers spends on a frame, beside the single process."""
+
+import pickle
+import statistics
+import tempfile
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from benchmarks.harness import Table, in_own_process, seconds
+from benchmarks.scale import write_feed
+from stream_lp import LinkPredictor
+from stream_lp.cluster.ray_crew import Usage, usage_here
+from stream_lp.cluster.settings import ClusterSettings
+
+_HOUR = 3600
+#: Frames' sizes, as shares of the feed, which lasts 30 days: a day, an hour and two minutes of it.
+_SHARES = 1 / 30, 1 / 720, 1 / 21_600
+# For each size, the first frame follows one of another size, and the last has its bytes counted.
+_TIMED = 3
+
+
+class Frame(NamedTuple):
+    """CPU seconds: of the busiest worker, and of the driver or single process."""
+
+    events: int
+    worker: float
+    driver: float
+    wall: float
+    megabytes_sent: float = 0
+
+
+class Run(NamedTuple):
+    pairs: int
+    frames: list[Frame]
+    #: Megabytes beyond an idle process's: of the largest worker, and of the driver.
+    worker: float
+    driver: float
+    look_up: float
+    lists: list[Any]
+
+
+def _usage(predictor: LinkPredictor) -> list[Usage]:
+    """This process's, and then each worker's."""
+    crew = getattr(predictor.model, "crew", None)
+    return [usage_here(), *(crew.usage() if crew else [])]
+
+
+def _close(predictor: LinkPredictor, events: np.ndarray, hour: int) -> Frame:
+    """Close a frame, and encode its changed lists."""
+    before, started = _usage(predictor), time.perf_counter()
+    predictor.ingest(events[:, 0], events[:, 1], np.full(len(events), hour * _HOUR))
+    update = predictor.flush()
+    for scorer in predictor.settings.scorers:
+        sum(map(len, update.lists(scorer)))
+    wall, after = time.perf_counter() - started, _usage(predictor)
+    driver, *workers = (b.cpu_seconds - a.cpu_seconds for a, b in zip(before, after, strict=True))
+    return Frame(len(events), max(workers, default=0), driver, wall)
+
+
+def _megabytes_sent(predictor: LinkPredictor, events: np.ndarray, hour: int) -> float:
+    """Close a frame, adding up all that reaches a worker or the driver."""
+    import ray
+
+    crew, received = predictor.model.crew, []
+    call, scatter, wait = crew.call, crew.scatter, crew.wait
+
+    def count(values: Any) -> None:
+        values = [ray.get(one) if isinstance(one, ray.ObjectRef) else one for one in values]
+        received.append(len(pickle.dumps(values, 5)))
+
+    crew.call = lambda shard, *arguments: count(arguments) or call(shard, *arguments)
+    crew.scatter = lambda shard, *arguments: count(arguments) or scatter(shard, *arguments)
+    crew.wait = lambda promises: count(promises) or wait(promises)
+    _close(predictor, events, hour)
+    del crew.call, crew.scatter, crew.wait
+    return sum(received) / 1e6
+
+
+def _run(path: Path, workers: int | None) -> Run:
+    events = np.memmap(path, np.int64, "r").reshape(-1, 3)
+    sizes = [max(int(len(events) * share), 1) for share in _SHARES]
+    at = len(events) - sum(sizes) * (_TIMED + 2)
+    hour = int(events[at, 2]) // _HOUR + 2
+    with ClusterSettings(workers=workers).started() as where:
+        predictor = LinkPredictor("1h", threads=1, where=where)
+        for first in 0, 5000, 5010:  # Loads the kernels.
+            _close(predictor, events[first:5020], hour + first)
+        idle = _usage(predictor)
+
+        predictor = LinkPredictor("1h", threads=1, where=where)
+        for first in range(0, at, 1_000_000):
+            predictor.ingest(*events[first : min(first + 1_000_000, at)].T)
+        predictor.advance(hour * _HOUR)
+        frames = []
+        for size in sizes:
+            timed, sent = [], 0.0
+            for step in range(_TIMED + 2):
+                frame = predictor, events[at : at + size], hour
+                if step <= _TIMED or not workers:
+                    timed.append(_close(*frame))
+                else:
+                    sent = _megabytes_sent(*frame)
+                at, hour = at + size, hour + 1
+            medians = np.median(timed[1 : _TIMED + 1], axis=0)
+            frames.append(Frame(size, *medians[1:4], sent))
+
+        grown = zip(idle, _usage(predictor), strict=True)
+        driver, *others = ((b.memory_bytes - a.memory_bytes) / 1e6 for a, b in grown)
+        nodes = events[-300:, 0].tolist()
+        look_up = statistics.median(seconds(predictor.top, node, "lcf") for node in nodes)
+        lists = [predictor.top(node, scorer) for node in nodes for scorer in ("event", "lcf")]
+        return Run(predictor.pair_count, frames, max(others, default=0), driver, look_up, lists)
+
+
+def against_one_process(nodes: int, workers: int = 4) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "feed")
+        in_own_process(write_feed, nodes, path)
+        single, sharded = (in_own_process(_run, path, count)[0] for count in (None, workers))
+    if single.lists != sharded.lists:
+        raise SystemExit("the workers' lists are not the single process's")
+
+    table = Table(
+        f"A frame on {single.pairs:,} pairs with {workers} workers, both scorers",
+        *("Events", "One process, CPU s", "Busiest worker", "share", "Driver", "share"),
+        *("Sent, MB", "Workers' wall time, s"),
+    )
+    for alone, frame in zip(single.frames, sharded.frames, strict=True):
+        shares = [cell for cpu in frame[1:3] for cell in (cpu, f"{cpu / alone.driver:.0%}")]
+        table.add(frame.events, alone.driver, *shares, frame.megabytes_sent, frame.wall)
+    table = Table("Memory and look-ups", "", "MB", "share", "`top`, ms")
+    table.add("One process", single.driver, "", single.look_up * 1e3)
+    table.add("Largest worker", sharded.worker, f"{sharded.worker / single.driver:.0%}")
+    table.add(
+        "Driver", sharded.driver, f"{sharded.driver / single.driver:.0%}", sharded.look_up * 1e3
+    )
