@@ -59,8 +59,8 @@ class Hidden:
         self.keys: Integers = NONE_HIDDEN
         self._causes: NDArray[np.uint8] = np.empty(0, np.uint8)
 
-    def apply(self, actions: Iterable[Action], nodes: Nodes, others: Nodes) -> Nodes:
-        """Block, dismiss or undo, in order. Returns the nodes whose lists that may change."""
+    def apply(self, actions: Iterable[Action], nodes: Nodes, others: Nodes) -> None:
+        """Block, dismiss or undo, in order."""
         forth, back = keys_of(nodes, others), keys_of(others, nodes)
         touched = np.union1d(forth, back)
         causes = dict(zip(touched.tolist(), self.causes(touched).tolist(), strict=True))
@@ -76,7 +76,6 @@ class Hidden:
         places = self.keys.searchsorted(touched[after > 0])
         self.keys = np.insert(self.keys, places, touched[after > 0])
         self._causes = np.insert(self._causes, places, after[after > 0])
-        return np.unique(ends_of(touched[(before > 0) != (after > 0)])[0])
 
     def causes(self, keys: Integers) -> NDArray[np.uint8]:
         """For each key, the sum of its causes."""

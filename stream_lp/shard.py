@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from stream_lp.arrays import NO_NODES, Hashes, Integers, Nodes, State
 from stream_lp.graph import packing
 from stream_lp.graph.census import Census, Kinds
+from stream_lp.graph.changed_pairs import ChangedPairs
 from stream_lp.graph.changes import NO_CHANGES, Changes
 from stream_lp.graph.graph import Graph
 from stream_lp.graph.links import Links
@@ -22,9 +23,11 @@ from stream_lp.scoring.reasons import Reasons, reasons_for
 from stream_lp.settings import ModelSettings
 from stream_lp.threads import default_thread_count
 
+_MOST_CLOSINGS = 256
+
 
 class Shard:
-    """A `Model`. Its lists follow one change of the graph; after more they are made afresh."""
+    """A `Model`."""
 
     def __init__(
         self, settings: ModelSettings, threads: int | None = None, split: Split = WHOLE
@@ -39,7 +42,8 @@ class Shard:
             for name in settings.scorers
             if name in FORMULAS
         }
-        self._changes: Changes | None = NO_CHANGES
+        # What the lists have yet to follow, or None if they had better start afresh.
+        self._changes: list[Changes] | None = []
         self._censored = NO_NODES
 
     def grow(self, ranks: Hashes) -> None:
@@ -78,8 +82,9 @@ class Shard:
 
     def take_news(self) -> News:
         """All that has happened since the lists were last made current."""
-        news = News(self.census, self.ranks, self._changes, self.hidden, self._censored)
-        self._changes, self._censored = NO_CHANGES, NO_NODES
+        changes = None if self._changes is None else _as_one(self._changes)
+        news = News(self.census, self.ranks, changes, self.hidden, self._censored)
+        self._changes, self._censored = [], NO_NODES
         return news
 
     @property
@@ -118,4 +123,15 @@ class Shard:
         return packing.pack(self.graph.adjacency, self.graph.threads)
 
     def _note(self, changes: Changes) -> None:
-        self._changes = changes if self._changes is NO_CHANGES else None
+        if self._changes is not None and self.rankings:
+            self._changes.append(changes)
+            visits = sum(len(closing.visits) for closing in self._changes[1:])
+            if len(self._changes) > _MOST_CLOSINGS or visits > self.census.node_count:
+                self._changes = None
+
+
+def _as_one(closings: list[Changes]) -> Changes:
+    if len(closings) <= 1:
+        return closings[0] if closings else NO_CHANGES
+    joined = ChangedPairs.joined([ChangedPairs.of(changes) for changes in closings])
+    return joined.as_changes(closings[-1].places)

@@ -13,26 +13,22 @@ from numpy.typing import NDArray
 
 from stream_lp.arrays import Bytes, Floats, Hashes, Integers, Nodes, State
 from stream_lp.blend import chances, reasons, saving, sides, writing
-from stream_lp.blend.merging import merged
 from stream_lp.blend.past import Timeline
 from stream_lp.blend.ranker import Ranker
 from stream_lp.events.batch import EventBatch
 from stream_lp.events.window import Window
 from stream_lp.graph.census import Kinds
-from stream_lp.graph.changes import NO_CHANGES, Changes
+from stream_lp.graph.changes import Changes
 from stream_lp.graph.ids import NodeIds
 from stream_lp.graph.waiting import NO_EVENTS, Events, WaitingEvents
 from stream_lp.scoring import listing
 from stream_lp.scoring.listing import Listing
-from stream_lp.scoring.ranking import News
 from stream_lp.scoring.reasons import Reasons
 from stream_lp.scoring.topk import ENTRY
 from stream_lp.settings import ModelSettings
 from stream_lp.shard import Shard
 
 NAME = "blend"
-# Past this many closings, or a visit for each node, the papers' lists had better start afresh.
-_MOST_MERGED = 256
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +40,6 @@ class Blend(Shard):
         super().__init__(settings, threads)
         self.ranker = Ranker(self)
         self._window = Window(settings.window)
-        self._closings: list[Changes] = []
         self._claims = sides.Claims()
 
     def grow(self, ranks: Hashes) -> None:
@@ -77,12 +72,6 @@ class Blend(Shard):
 
     def refresh(self) -> dict[str, Nodes]:
         return super().refresh() | {NAME: self.ranker.take_changed()}
-
-    def take_news(self) -> News:
-        closings, self._closings = self._closings, []
-        if self._changes is not None and closings:
-            self._changes = closings[0] if len(closings) == 1 else merged(closings)
-        return super().take_news()
 
     def lists(self, scorer: str, nodes: Nodes) -> Listing:
         if scorer != NAME:
@@ -176,10 +165,3 @@ class Blend(Shard):
         sizes = np.minimum(ranker.shelf.lists.heads["size"][nodes], width).astype(np.uint32)
         rows = np.arange(len(nodes), dtype=np.uint32)
         return Listing(nodes, rows, sizes, entries, 1 / progress.spacing)
-
-    def _note(self, changes: Changes) -> None:
-        if self._changes is NO_CHANGES and self.rankings:
-            self._closings.append(changes)
-            visits = sum(len(closing.visits) for closing in self._closings)
-            if len(self._closings) > _MOST_MERGED or visits > 2 * self.census.node_count:
-                self._changes, self._closings = None, []

@@ -1,58 +1,17 @@
-"""What shards send each other in a refresh: changed pairs, rows' pairs, and partial lists."""
+"""What shards send each other in a refresh: rows' pairs, and partial lists."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import numpy as np
 
-from stream_lp.arrays import Counts, Floats, Hashes, Integers, Nodes, Records
+from stream_lp.arrays import Floats, Hashes, Integers, Nodes, Records
 from stream_lp.graph.adjacency import NODE, Adjacency, Slots, copy_slots
-from stream_lp.graph.changes import NO_CHANGES, VISIT, Changes
 from stream_lp.graph.closing import summarize
 from stream_lp.graph.links import Links
 from stream_lp.jit import kernel
 from stream_lp.scoring import topk
 from stream_lp.scoring.board import QUEUED, Board, enqueue, entries_of
-
-
-class ChangedPairs(NamedTuple):
-    """`Changes` in the form that travels: each changed pair beside the node that sees it."""
-
-    nodes: Nodes
-    pairs: Records
-
-    @classmethod
-    def of(cls, changes: Changes) -> Self:
-        firsts, counts = changes.visits["first"], changes.visits["last"] - changes.visits["first"]
-        rows = np.repeat(firsts - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
-        return cls(np.repeat(changes.visits["node"], counts), changes.pairs.take(rows))
-
-    @classmethod
-    def of_shards(cls, shards: Sequence[Self]) -> Self:
-        """All the shards' changes, in the order of their nodes."""
-        nodes = np.concatenate([part.nodes for part in shards])
-        order = np.argsort(nodes)
-        pairs = np.concatenate([part.pairs for part in shards], dtype=shards[0].pairs.dtype)
-        return cls(nodes[order], pairs.take(order))
-
-    def select(self, rows: slice | np.ndarray) -> Self:
-        return type(self)(self.nodes[rows], self.pairs[rows])
-
-    @property
-    def starts(self) -> np.ndarray:
-        """Where each node's changes begin, once they are in order."""
-        return np.flatnonzero(np.diff(self.nodes, prepend=-1))
-
-    def as_changes(self, places: Counts) -> Changes:
-        starts = self.starts
-        visits = np.zeros(len(starts), VISIT)
-        visits["node"], visits["first"] = self.nodes[starts], starts
-        visits["last"] = np.append(starts, len(self.nodes))[1:]
-        places[self.nodes[starts]] = np.arange(len(starts))
-        return Changes(visits, self.pairs.copy(), places)
-
-
-NO_CHANGED_PAIRS = ChangedPairs.of(NO_CHANGES)
 
 
 def borrow(adjacency: Adjacency, shards: Sequence[Links]) -> Records:

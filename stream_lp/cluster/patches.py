@@ -11,8 +11,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from stream_lp.arrays import Counts, Hashes, Integers, Nodes, Records, record
-from stream_lp.cluster.exchange import ChangedPairs
+from stream_lp.cluster.exchange import read_only
 from stream_lp.graph.adjacency import Adjacency, Slots, neighbours
+from stream_lp.graph.changed_pairs import ChangedPairs
 from stream_lp.graph.graph import Graph
 from stream_lp.graph.links import Links
 from stream_lp.graph.rewards import EXPONENTIAL
@@ -81,15 +82,14 @@ def sum_pairs(ranking: Ranking, news: News, audiences: Sequence[Audience]) -> li
     cuts = np.cumsum(np.bincount(owners, minlength=split.shards))
     parts, cursors = np.empty(len(owners), PART), np.append(0, cuts[:-1])
     formula, row = ranking.formula_for(news.census), ranking.bench.tools(0, len(view.nodes)).row
-    _sum_pairs(view, formula, row, ends, owners, cursors, parts)
+    _sum_pairs(view, formula, row, ends, owners, split.shard, cursors, parts)
     return np.split(parts, cuts[:-1])
 
 
 def offer_pairs(ranking: Ranking, news: News, shards: Sequence[Records]) -> None:
-    total = shards[0].copy()
-    for parts in shards[1:]:
-        for name in "wedge_sum", "own", "detail":
-            total[name] += parts[name]
+    total = np.zeros(len(shards[0]), PART)
+    for parts in shards:
+        _add_parts(read_only(parts), total)
     _offer_pairs(ranking.formula_for(news.census), ranking.board, news.ranks, total)
 
 
@@ -99,7 +99,10 @@ def _spreads(formula: Formula, changed: ChangedPairs) -> np.ndarray:
 
 @kernel
 def _count_wedges(nodes: Records, slots: Slots, wanted: Nodes, counts: Integers) -> None:
+    last = len(wanted) - 1
     for index in range(len(wanted)):
+        prefetch(nodes, wanted[min(index + 2 * _AHEAD, last)])
+        prefetch(slots.neighbour, nodes[wanted[min(index + _AHEAD, last)]].start)
         for middle in neighbours(nodes, slots, wanted[index]):
             counts[index] += nodes[middle].degree
 
@@ -117,6 +120,7 @@ def _sum_pairs(
     row: Row,
     ends: Nodes,
     owners: Counts,
+    shard: int,
     cursors: Integers,
     parts: Records,
 ) -> None:
@@ -124,14 +128,17 @@ def _sum_pairs(
     for pair in range(len(ends)):
         prefetch(view.nodes, ends[min(pair + 2 * _AHEAD, last), 1])
         soon = ends[min(pair + _AHEAD, last), 1]
-        prefetch(row.order, soon)
+        if owners[2 * min(pair + _AHEAD, last) + 1] == shard:
+            prefetch(row.order, soon)
         for line in range(2):
             prefetch(view.slots.neighbour, view.nodes[soon].start + 16 * line)
 
         node, other = ends[pair, 0], ends[pair, 1]
         if pair == 0 or ends[pair - 1, 0] != node:
             patching.lay_out(view, formula, row, node)
-        wedge_sum, own, detail = patching.sum_pair(view, formula, row, node, other)
+        wedge_sum, own, detail = patching.sum_pair(
+            view, formula, row, node, other, owners[2 * pair + 1] == shard
+        )
         if not _is_exact(formula, node, other, detail >> 1, len(cursors)):
             wedge_sum = math.nan
         for end in range(2):
@@ -141,6 +148,16 @@ def _sum_pairs(
             part.owner, part.candidate = ends[pair, end], ends[pair, 1 - end]
         if pair == last or ends[pair + 1, 0] != node:
             patching.clear_away(view, row, node)
+
+
+@kernel
+def _add_parts(parts: Records, totals: Records) -> None:
+    for index in range(len(parts)):
+        part, total = parts[index], totals[index]
+        total.owner, total.candidate = part.owner, part.candidate
+        total.wedge_sum += part.wedge_sum
+        total.own += part.own
+        total.detail += part.detail
 
 
 @kernel

@@ -1,10 +1,11 @@
 """A `Model` whose graph and lists are held by workers, each with a `Split` of the nodes.
 
-This process keeps 9 bytes a node and no pair. Rows' pairs and partial lists go from worker to
+This process keeps 12 bytes a node and no pair. Rows' pairs and partial lists go from worker to
 worker, and only changed pairs, node numbers and finished lists come through here.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise, starmap
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,25 +13,30 @@ from numpy.typing import NDArray
 
 from stream_lp.arrays import NO_NODES, Hashes, Integers, Nodes, State, grown
 from stream_lp.cluster import patches
-from stream_lp.cluster.exchange import NO_CHANGED_PAIRS, ChangedPairs
+from stream_lp.cluster.worker import SomeRanks
 from stream_lp.graph.adjacency import NODE, Slots
 from stream_lp.graph.census import Census, Kinds
+from stream_lp.graph.changed_pairs import NO_CHANGED_PAIRS, ChangedPairs
 from stream_lp.graph.links import Links
 from stream_lp.graph.packing import Pairs
 from stream_lp.graph.split import Split
 from stream_lp.graph.waiting import Events
-from stream_lp.scoring.formulas import FORMULAS, Formula
+from stream_lp.scoring.formulas import FORMULAS, stops_matter
 from stream_lp.scoring.listing import Listing
 from stream_lp.scoring.ranking import ROUNDS
 from stream_lp.scoring.reasons import Reasons, reasons_for
 from stream_lp.scoring.topk import ENTRY
 from stream_lp.settings import ModelSettings
 
-# Every worker holds all the pairs of this many rows at once.
-_ROWS_AT_ONCE = 1 << 15
+# Work goes in batches of about this many pairs, all of which every worker holds meanwhile.
+_PAIRS_AT_ONCE = 1 << 20
+# The pairs that take as much memory as a row without any.
+_PAIRS_FOR_A_ROW = 16
 
 #: A value that may not be there yet, or be elsewhere. As an argument it stands for that value.
 Promise = Any
+# A method's name and its first arguments.
+_Call = tuple[Any, ...]
 
 
 class Crew(Protocol):
@@ -54,15 +60,15 @@ class ShardedModel:
         self._settings, self._split = settings, crew.splits[0]
         self._shards = range(len(crew.splits))
         self._ranks: Hashes = np.empty(0, np.uint64)
-        self._linked = np.zeros(0, np.bool_)
+        self._degrees = np.zeros(0, np.int32)
 
     def grow(self, ranks: Hashes) -> None:
-        self._ranks, self._linked = ranks, grown(self._linked, len(ranks))
+        self._ranks, self._degrees = ranks, grown(self._degrees, len(ranks))
 
     def close(self, events: Events, numbering: int, through: int) -> Kinds:
         # A number may have gone to another node since it was last in an event.
-        self._tell_ranks(_union([events.src, events.dst]))
-        ends, shards = zip(*self._ask("close_part", events, numbering, through), strict=True)
+        ranks = self._ranks_of(_union([events.src, events.dst]))
+        ends, shards = zip(*self._ask("close_part", ranks, events, numbering, through), strict=True)
         self._count(shards)
         return Kinds.total(ends).halved()
 
@@ -70,23 +76,22 @@ class ShardedModel:
         self._count(self._ask("erase_part", nodes, self.links(nodes).neighbour))
 
     def hide(self, hidden: Integers, nodes: Nodes) -> None:
-        self._tell_ranks(NO_NODES)
-        self._ask("hide_part", hidden, nodes)
+        self._ask("hide_part", self._ranks_of(NO_NODES), hidden, nodes)
 
     def restore(self, state: State, frame: int) -> None:
         pairs = Pairs.restored(state, self._settings, frame, len(self._ranks))
-        self._tell_ranks(np.arange(len(self._ranks), dtype=np.uint32))
+        ranks = self._ranks_of(np.arange(len(self._ranks), dtype=np.uint32))
         lows, highs = self._split.owners(pairs.low), self._split.owners(pairs.high)
-        parts = (pairs.select((lows == shard) | (highs == shard)) for shard in self._shards)
-        calls = [
-            self.crew.call(shard, "adopt_part", part, frame) for shard, part in enumerate(parts)
-        ]
+        calls = []
+        for shard in self._shards:
+            part = pairs.select((lows == shard) | (highs == shard))
+            calls.append(self.crew.call(shard, "adopt_part", ranks, part, frame))
         self._count(self.crew.wait(calls))
 
     def refresh(self) -> dict[str, Nodes]:
         # 1. Every shard learns of every changed pair, and names the rows that it needs.
         parts = self._ask("changed_pairs")
-        changes = None if None in parts else ChangedPairs.of_shards(parts)
+        changes = None if None in parts else ChangedPairs.joined(parts)
         jobs = self._survey(changes)
         to_patch = {scorer: _union([jobs[scorer].nodes]) for scorer in jobs}
         rows = self._by_scorer(self._ask("plan", self.census, changes, to_patch))
@@ -107,12 +112,8 @@ class ShardedModel:
         owners = self._split.owners(nodes)
         # The first shard tells the scale if nobody else is asked.
         asked = np.unique(owners).tolist() or [0]
-        parts = self.crew.wait(
-            [
-                self.crew.call(shard, "copied_lists", scorer, nodes[owners == shard])
-                for shard in asked
-            ]
-        )
+        calls = [self.crew.call(one, "copied_lists", scorer, nodes[owners == one]) for one in asked]
+        parts = self.crew.wait(calls)
         rows = np.empty(len(nodes), np.uint32)
         rows[np.argsort(owners, kind="stable")] = np.arange(len(nodes))
         sizes = np.concatenate([part.sizes for part in parts])[rows]
@@ -126,8 +127,7 @@ class ShardedModel:
         return _union(self._ask("leaders", scorer))
 
     def degrees(self, nodes: Nodes) -> Integers:
-        degrees: Integers = np.sum(self._ask("degrees", nodes), axis=0)
-        return degrees
+        return self._degrees[nodes].astype(np.int64)
 
     def links(self, nodes: Nodes) -> Links:
         return Links.of_shards(self._ask("copied_links", nodes))
@@ -147,49 +147,56 @@ class ShardedModel:
         return Pairs(*map(np.concatenate, zip(*self._ask("pairs"), strict=True))).saved(numbers)
 
     def _survey(self, changes: ChangedPairs | None) -> dict[str, ChangedPairs]:
-        """Count the nodes, which no shard can alone, and choose each scorer's patches."""
+        """Add up the degrees, which no shard knows alone, and choose each scorer's patches."""
         if changes is None:
             nodes, changes = np.arange(len(self._ranks), dtype=np.uint32), NO_CHANGED_PAIRS
-            sizes = self.degrees(nodes)[None]
+            sizes = np.sum(self._ask("degrees", nodes), axis=0)[None]
         else:
             nodes = changes.nodes[changes.starts]
             sizes = np.sum(self._ask("survey", nodes), axis=0)
-        gain = int(np.count_nonzero(sizes[0])) - int(np.count_nonzero(self._linked[nodes]))
+        gain = int(np.count_nonzero(sizes[0])) - int(np.count_nonzero(self._degrees[nodes]))
         self.census = self.census._replace(node_count=self.census.node_count + gain)
-        self._linked[nodes] = sizes[0] > 0
-        return {
-            scorer: patches.choose(self._formula(scorer), changes, sizes, len(self._shards))
-            for scorer in self._settings.scorers
-        }
-
-    def _formula(self, scorer: str) -> Formula:
-        return FORMULAS[scorer](self._settings, self.census, np.zeros(0, NODE), Slots.empty(0))
+        self._degrees[nodes] = sizes[0]
+        jobs = {}
+        for scorer in self._settings.scorers:
+            formula = FORMULAS[scorer](
+                self._settings, self.census, np.zeros(0, NODE), Slots.empty(0)
+            )
+            felt = stops_matter(formula, self._settings) | ~changes.pairs["stopped"]
+            job = patches.choose(formula, changes, sizes, len(self._shards))
+            jobs[scorer] = job.select(np.isin(job.nodes, changes.nodes[felt]))
+        return jobs
 
     def _patch(self, jobs: dict[str, ChangedPairs]) -> None:
-        for first in range(0, max(len(job.nodes) for job in jobs.values()), _ROWS_AT_ONCE):
-            batch = {s: job.select(slice(first, first + _ROWS_AT_ONCE)) for s, job in jobs.items()}
-            self._exchange(("audiences", batch), ("patch",), "take_patches")
+        for scorer, job in jobs.items():
+            for batch in self._batches(job.pairs["partner"]):
+                tell = "audience", scorer, job.select(batch)
+                self._exchange(tell, ("patch", scorer), ("take_patches", scorer))
 
     def _score(self, rows: dict[str, Nodes], round_: int) -> None:
         all_nodes = _union(rows.values())
         wanted = {scorer: np.isin(all_nodes, rows[scorer]) for scorer in rows}
-        for first in range(0, len(all_nodes), _ROWS_AT_ONCE):
-            batch = slice(first, first + _ROWS_AT_ONCE)
+        for batch in self._batches(all_nodes):
             nodes, marks = all_nodes[batch], {scorer: wanted[scorer][batch] for scorer in rows}
-            self._exchange(("rows_part", nodes), ("score", nodes, marks, round_), "merge")
+            self._exchange(("rows_part", nodes), ("score", nodes, marks, round_), ("merge",))
 
-    def _exchange(self, tell: tuple[Any, ...], work: tuple[Any, ...], take: str) -> None:
+    def _batches(self, nodes: Nodes) -> Iterator[slice]:
+        numbers = np.cumsum(self._degrees[nodes] + _PAIRS_FOR_A_ROW) // _PAIRS_AT_ONCE
+        cuts = np.flatnonzero(np.diff(numbers, prepend=-1, append=-1))
+        return starmap(slice, pairwise(cuts))
+
+    def _exchange(self, tell: _Call, work: _Call, take: _Call) -> None:
         """Each worker tells all the others something, works on all that, and takes its results."""
         crew, shards = self.crew, self._shards
         told = [crew.call(shard, *tell) for shard in shards]
         results = zip(*(crew.scatter(shard, *work, *told) for shard in shards), strict=True)
-        crew.wait([crew.call(shard, take, *own) for shard, own in enumerate(results)])
+        crew.wait([crew.call(shard, *take, *own) for shard, own in enumerate(results)])
 
     def _ask(self, method: str, *arguments: Any) -> list[Any]:
         return self.crew.wait([self.crew.call(shard, method, *arguments) for shard in self._shards])
 
-    def _tell_ranks(self, nodes: Nodes) -> None:
-        self._ask("learn_ranks", len(self._ranks), nodes, self._ranks[nodes])
+    def _ranks_of(self, nodes: Nodes) -> SomeRanks:
+        return SomeRanks(len(self._ranks), nodes, self._ranks[nodes])
 
     def _count(self, shards: Sequence[Census]) -> None:
         self.census = Census.of_shards(shards, self.census.node_count)

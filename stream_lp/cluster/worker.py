@@ -3,13 +3,15 @@
 What it is given may be read-only and shared, so it copies what the engine's kernels take.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from stream_lp.arrays import Floats, Hashes, Integers, Nodes, Records, grown
 from stream_lp.cluster import exchange, patches
-from stream_lp.cluster.exchange import ChangedPairs
 from stream_lp.cluster.patches import Audience
 from stream_lp.graph.census import Census, Kinds
+from stream_lp.graph.changed_pairs import ChangedPairs
 from stream_lp.graph.changes import NO_CHANGES, Changes
 from stream_lp.graph.links import Links
 from stream_lp.graph.packing import Pairs
@@ -26,6 +28,14 @@ from stream_lp.shard import Shard
 Partials = dict[str, tuple[Nodes, TopLists]]
 
 
+class SomeRanks(NamedTuple):
+    """How many node numbers there are, and the ranks that may be news to a worker."""
+
+    limit: int
+    nodes: Nodes
+    ranks: Hashes
+
+
 class Worker(Shard):
     def __init__(self, settings: ModelSettings, threads: int, split: Split) -> None:
         super().__init__(settings, threads, split)
@@ -35,24 +45,29 @@ class Worker(Shard):
 
     # Changing the graph
 
-    def learn_ranks(self, limit: int, nodes: Nodes, ranks: Hashes) -> None:
-        self._all_ranks = grown(self._all_ranks, limit)
-        self._all_ranks[nodes] = ranks
-        self.grow(self._all_ranks[:limit])
-
-    def close_part(self, events: Events, numbering: int, through: int) -> tuple[Kinds, Census]:
+    def close_part(
+        self, ranks: SomeRanks, events: Events, numbering: int, through: int
+    ) -> tuple[Kinds, Census]:
+        self._learn(ranks)
         return self.apply(Events._make(map(np.array, events)), numbering, through)[1], self.census
 
     def erase_part(self, nodes: Nodes, neighbours: Nodes) -> Census:
         self.erase_around(nodes.copy(), neighbours)
         return self.census
 
-    def hide_part(self, hidden: Integers, nodes: Nodes) -> None:
+    def hide_part(self, ranks: SomeRanks, hidden: Integers, nodes: Nodes) -> None:
+        self._learn(ranks)
         self.hide(hidden.copy(), nodes)
 
-    def adopt_part(self, pairs: Pairs, frame: int) -> Census:
+    def adopt_part(self, ranks: SomeRanks, pairs: Pairs, frame: int) -> Census:
+        self._learn(ranks)
         self.adopt(Pairs._make(map(exchange.read_only, pairs)), frame)
         return self.census
+
+    def _learn(self, some: SomeRanks) -> None:
+        self._all_ranks = grown(self._all_ranks, some.limit)
+        self._all_ranks[some.nodes] = some.ranks
+        self.grow(self._all_ranks[: some.limit])
 
     # Refreshing, in this order
 
@@ -79,23 +94,14 @@ class Worker(Shard):
             )
         return rows
 
-    def audiences(self, jobs: dict[str, ChangedPairs]) -> dict[str, Audience]:
-        return {
-            scorer: Audience.of(self.graph, self.rankings[scorer].formula_for(self.census), changed)
-            for scorer, changed in jobs.items()
-        }
+    def audience(self, scorer: str, changed: ChangedPairs) -> Audience:
+        return Audience.of(self.graph, self.rankings[scorer].formula_for(self.census), changed)
 
-    def patch(self, *audiences: dict[str, Audience]) -> list[dict[str, Records]]:
-        """Sum this shard's part of the scores that some changes alter, for both ends' owners."""
-        sums = {
-            scorer: patches.sum_pairs(ranking, self._news, [each[scorer] for each in audiences])
-            for scorer, ranking in self.rankings.items()
-        }
-        return [dict(zip(sums, parts, strict=True)) for parts in zip(*sums.values(), strict=True)]
+    def patch(self, scorer: str, *audiences: Audience) -> list[Records]:
+        return patches.sum_pairs(self.rankings[scorer], self._news, audiences)
 
-    def take_patches(self, *shards: dict[str, Records]) -> None:
-        for scorer, ranking in self.rankings.items():
-            patches.offer_pairs(ranking, self._news, [sums[scorer] for sums in shards])
+    def take_patches(self, scorer: str, *shards: Records) -> None:
+        patches.offer_pairs(self.rankings[scorer], self._news, shards)
 
     def rows_part(self, nodes: Nodes) -> tuple[Links, dict[str, Floats]]:
         """What this shard knows of some rows: a part of their pairs, and its own nodes' bars."""
@@ -120,10 +126,8 @@ class Worker(Shard):
             chosen = np.flatnonzero(wanted[scorer])
             owners = split.owners(nodes[chosen])
             chosen = chosen[np.argsort(owners, kind="stable")]
-            places, lists = (
-                np.arange(len(chosen), dtype=np.uint32),
-                TopLists.empty(len(chosen), room),
-            )
+            places = np.arange(len(chosen), dtype=np.uint32)
+            lists = TopLists.empty(len(chosen), room)
             lists.heads["floor"] = np.max([bars[scorer] for _, bars in parts], axis=0)[chosen]
             rows = Rows(nodes[chosen], places, segments.take(chosen), lists)
             changes = self._passed_on[scorer] if round_ == 0 else NO_CHANGES

@@ -89,6 +89,11 @@ def lcf(settings: ModelSettings, census: Census, nodes: Records, slots: Slots) -
 FORMULAS = {"event": event, "lcf": lcf}
 
 
+def stops_matter(formula: Formula, settings: ModelSettings) -> bool:
+    """Whether a list can change when a pair stops interacting."""
+    return formula.feels_stops or settings.exclude == "last-frame"
+
+
 @subroutine
 def key_of(formula: Formula, common: int, wedge_sum: float) -> float:
     """The part of a key that comes from common neighbours."""

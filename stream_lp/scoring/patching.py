@@ -51,7 +51,7 @@ def patch(
         for at in range(-1, len(around) if spreads(formula, changed[index]) else 0):
             other = around[at] if at >= 0 else partner
             if other != node:
-                key, detail = finish(formula, *sum_pair(view, formula, row, node, other))
+                key, detail = finish(formula, *sum_pair(view, formula, row, node, other, True))
                 for owner, candidate in (node, other), (other, node):
                     if may_want(board, owner, key, candidate):
                         offer(board, view.ranks, owner, key, candidate, detail)
@@ -76,13 +76,13 @@ def clear_away(view: View, row: Row, node: int) -> None:
 
 @subroutine
 def sum_pair(
-    view: View, formula: Formula, row: Row, node: int, other: int
+    view: View, formula: Formula, row: Row, node: int, other: int, owned: bool
 ) -> tuple[float, float, int]:
     """A pair's wedges' sum, its own value, and its detail. Shards' parts of these add up.
 
-    The own value of an excluded pair is minus infinity.
+    The own value is with the shard by which `other` is `owned`: minus infinity if it is excluded.
     """
-    segment, slot = view.nodes[node], row.order[other]
+    segment, slot = view.nodes[node], row.order[other] if owned else -1
     has_met = (
         segment.start <= slot < segment.start + segment.size and view.slots.neighbour[slot] == other
     )

@@ -16,7 +16,7 @@ from stream_lp.graph.changes import NO_CHANGES, Changes
 from stream_lp.graph.graph import Graph
 from stream_lp.scoring import refresh
 from stream_lp.scoring.board import NEXT_ROW, QUEUE_LENGTH, QUEUED, Board
-from stream_lp.scoring.formulas import FORMULAS, Formula
+from stream_lp.scoring.formulas import FORMULAS, Formula, stops_matter
 from stream_lp.scoring.listing import Listing
 from stream_lp.scoring.rows import Rows, Tools, score_rows
 from stream_lp.scoring.wedges import View
@@ -173,9 +173,9 @@ class Ranking:
 
     def _mark_stale(self, view: View, changes: Changes, censored: Nodes, to_patch: Nodes) -> Nodes:
         formula, board = self._formula, self.board
-        stops_matter = formula.feels_stops or self._settings.exclude == "last-frame"
+        stops = stops_matter(formula, self._settings)
         hub_set = self.bench.tools(0, len(view.nodes)).table.wanted
-        refresh.mark_stale(view, formula, board, changes, censored, to_patch, stops_matter, hub_set)
+        refresh.mark_stale(view, formula, board, changes, censored, to_patch, stops, hub_set)
         rows = np.empty(board.counters[QUEUE_LENGTH], np.uint32)
         return rows[: refresh.pick_rows(board, rows)]
 

@@ -29,7 +29,7 @@ def test_any_number_of_shards_changes_no_bit(exclude, horizon, frames, options, 
     ("shards", "horizon", "beta"), [(4, None, "log"), (3, 6, "exponential"), (1, 4, "linear")]
 )
 def test_small_frames_around_hubs_equal_the_single_process(monkeypatch, shards, horizon, beta):
-    monkeypatch.setattr("stream_lp.cluster.sharded._ROWS_AT_ONCE", 1500)
+    monkeypatch.setattr("stream_lp.cluster.sharded._PAIRS_AT_ONCE", 30_000)
     random, leaves = np.random.default_rng(0), 6000
     both = [
         LinkPredictor("1s", horizon=horizon, beta=beta, half_life=0.3, top_k=4, **where)
