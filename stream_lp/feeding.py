@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from itertools import chain
 
 import msgspec
 import numpy as np
@@ -9,6 +10,8 @@ from numpy.typing import NDArray
 
 from stream_lp.events.batch import EventBatch
 from stream_lp.events.meetings import Meetings
+from stream_lp.events.strays import stray_mask
+from stream_lp.events.window import Window
 from stream_lp.kafka.interface import Writer
 
 # The broker has each step before the next is sent, so no partition runs further ahead than this.
@@ -35,27 +38,41 @@ def send_events(
     """Yields how many events the broker holds, after each step and while waiting for the next.
 
     Records are keyed by `src`, and carry the time of sending as their Kafka timestamp: with the
-    event's own, retention would delete a history as soon as it arrived.
+    event's own, retention would delete a history as soon as it arrived. Stray times go last and at
+    once: in front, a few of 1970 would pass for the feed's beginning.
     """
     meetings = Meetings.of(events) if isinstance(events, EventBatch) else events
     order = np.argsort(meetings.ts, kind="stable")
-    started, sent = clock(), 0
-    for step in _steps(meetings, order):
-        times, done = step.ts, 0
-        while done < len(times):
-            due = len(times)
-            if speed:
-                reached = meetings.ts[order[0]] + (clock() - started) * speed * 1000
-                due = int(np.searchsorted(times, reached, side="right"))
-                if due == done:
-                    wait = (times[done] - reached) / speed / 1000
-                    sleep(min(max(wait, _SHORTEST_WAIT), _LONGEST_WAIT))
-            if due > done:
-                keys, values = encode_events(step[done:due])
-                writer.send(topic, values, keys)
-                writer.flush()
-            sent, done = sent + due - done, due
-            yield sent
+    is_stray = stray_mask(meetings, Window("1d"), time.time_ns() // 10**6)[order]
+    steps = _steps(meetings, order[~is_stray])
+    sent = 0
+    for step in chain(
+        _paced(steps, speed, clock, sleep) if speed else steps, _steps(meetings, order[is_stray])
+    ):
+        if len(step):
+            keys, values = encode_events(step)
+            writer.send(topic, values, keys)
+            writer.flush()
+        yield (sent := sent + len(step))
+
+
+def _paced(
+    steps: Iterator[EventBatch],
+    speed: float,
+    clock: Callable[[], float],
+    sleep: Callable[[float], object],
+) -> Iterator[EventBatch]:
+    """The events as they fall due, and none after each wait."""
+    started, first = clock(), None
+    for step in steps:
+        first = step.ts[0] if first is None else first
+        while len(step):
+            reached = first + (clock() - started) * speed * 1000
+            if not (due := int(np.searchsorted(step.ts, reached, side="right"))):
+                wait = (step.ts[0] - reached) / speed / 1000
+                sleep(min(max(wait, _SHORTEST_WAIT), _LONGEST_WAIT))
+            yield step[:due]
+            step = step[due:]
 
 
 def _steps(meetings: Meetings, order: NDArray[np.int64]) -> Iterator[EventBatch]:

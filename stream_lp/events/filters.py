@@ -67,7 +67,8 @@ def _as_text(column: Any) -> pa.LargeStringArray:
             return arrow.from_strings(column)
         except TypeError:
             return arrow.from_strings(list(map(str, map(_NULL_AS_EMPTY.get, column, column))))
-    if pa.types.is_nested(column.type):
+    try:
+        texts = column.cast(arrow.TEXT)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # lists, or bytes that are no text
         return arrow.from_strings([""] * len(column))
-    texts = column.cast(arrow.TEXT)
     return texts.fill_null(arrow.from_strings([""])[0]) if texts.null_count else texts

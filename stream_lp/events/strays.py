@@ -24,6 +24,16 @@ def stray_age_ms(window: Window) -> int:
     return max(3653 * DAY_MS, 10 * window.length_ms)
 
 
+def stray_mask(meetings: Meetings, window: Window, now_ms: int) -> NDArray[np.bool_]:
+    """Which records are strays, if all are at hand."""
+    if not len(meetings):
+        return np.zeros(0, np.bool_)
+    strays = Strays(stray_age_ms(window))
+    strays.sift(meetings)
+    strays.finish(now_ms)
+    return (meetings.ts < strays.span[0]) | (meetings.ts > strays.span[1])
+
+
 class Strays:
     """Records within `span` are trusted. All others are held."""
 

@@ -46,7 +46,9 @@ def window_for(span: Span) -> Advice:
     ms = Window(chosen).length_ms
     frames = int(length_ms // ms) + 1
     each = rate * min(ms, length_ms)
-    return Advice("window", chosen, f"about {frames:,} frames of {each:,.0f} events")
+    return Advice(
+        "window", chosen, f"about {frames:,} frame{'s' * (frames > 1)} of {each:,.0f} events"
+    )
 
 
 def lateness_for(disorder: Disorder, window: Window) -> Advice:

@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 import numpy as np
+import pyarrow as pa
 
 from stream_lp.avro import record_decoder
 from stream_lp.avro.settings import RegistrySettings
 from stream_lp.errors import InputError
 from stream_lp.events.filters import Filter
+from stream_lp.events.lists import is_list
 from stream_lp.events.meetings import Meetings
 from stream_lp.events.records import MAGIC, parse_object
 from stream_lp.events.settings import InputSettings
@@ -119,7 +121,10 @@ class FileSource:
             parquet = pyarrow.parquet.ParquetFile(file.source)
             self._rows = parquet.metadata.num_rows
             first = next(parquet.iter_batches(_SURVEYED), None)
-            return [] if first is None else list(first.to_pylist())
+            if first is None:
+                return []
+            rows = first.to_struct_array()
+            return list(rows.cast(_in_microseconds(rows.type), safe=False).to_pylist())
 
 
 class TopicSource:
@@ -180,6 +185,15 @@ class TopicSource:
             cause = parse_object(min(values)) if avro else reason or reasons[min(reasons)]
             raise InputError(f"the records of topic {self.name!r} cannot be read: {cause}")
         return records
+
+
+def _in_microseconds(kind: pa.DataType) -> pa.DataType:
+    """Python's times hold no nanoseconds."""
+    if pa.types.is_struct(kind):
+        return pa.struct([one.with_type(_in_microseconds(one.type)) for one in kind])
+    if is_list(kind):
+        return pa.large_list(_in_microseconds(kind.value_type))
+    return pa.timestamp("us") if pa.types.is_timestamp(kind) else kind
 
 
 def _fetch(cluster: Cluster, start: Offsets, stop: Offsets) -> tuple[list[Records], int]:

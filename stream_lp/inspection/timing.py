@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from stream_lp.events.duration import DAY_MS
 from stream_lp.events.meetings import Meetings
-from stream_lp.events.strays import Strays, stray_age_ms
+from stream_lp.events.strays import stray_age_ms, stray_mask
 from stream_lp.events.times import format_ms, unit_of
 from stream_lp.events.window import Window
 from stream_lp.settings import TimeUnit
@@ -58,11 +58,9 @@ def timing_of(
 ) -> tuple[Meetings, Span, Disorder, StrayTimes]:
     """Of each partition's records, and a few `oldest` times before them. Leaves out strays."""
     meetings = runs[0] if len(runs) == 1 else Meetings.concat(runs)
-    judge = Strays(stray_age_ms(window))
-    judge.sift(meetings)
-    distant = judge.finish(time.time_ns() // 10**6)[1].ts
-    if len(distant):
-        meetings = meetings[~np.isin(meetings.ts, distant)]
+    is_distant = stray_mask(meetings, window, time.time_ns() // 10**6)
+    if len(distant := meetings.ts[is_distant]):
+        meetings = meetings[~is_distant]
     disorder, ahead = _disorder([_without(run.ts, distant) for run in runs])
     odd = [*distant[:1], *ahead[:1]]
     strays = StrayTimes(len(distant), len(ahead), format_ms(odd[0]) if odd else None)

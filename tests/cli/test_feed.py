@@ -1,4 +1,5 @@
 import json
+from itertools import islice
 
 import pytest
 
@@ -59,3 +60,19 @@ def test_speed_keeps_the_gaps_in_proportion():
         assert len(values_in(cluster, partition)) == sent
         arrivals.setdefault(sent, sum(waits))
     assert arrivals == pytest.approx({2: 0, 3: 1, 4: 60}, abs=0.01)
+
+
+def test_groups_go_as_pairs_and_strays_go_last_without_a_wait():
+    cluster, waits = MemoryCluster(), []
+    [partition] = cluster.create_topic("t", 1).partitions
+    groups = [{"all": list("abc"), "ts": 1_700_000_001}, {"all": list("de"), "ts": 0}]
+    groups.append({"all": list("fg"), "ts": 1_700_000_000})
+    decoder = RecordDecoder(InputSettings(members_field="all"))
+    meetings = decoder.decode([json.dumps(group).encode() for group in groups]).meetings
+    steps = send_events(
+        cluster.writer(), "t", meetings, 1, clock=lambda: sum(waits), sleep=waits.append
+    )
+    assert list(islice(steps, 100))[-1] == 5
+    sent = map(json.loads, values_in(cluster, partition))
+    assert [one["src"] + one["dst"] for one in sent] == ["fg", "ab", "ac", "bc", "de"]
+    assert sum(waits) == pytest.approx(1)
