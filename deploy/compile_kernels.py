@@ -17,7 +17,8 @@ COMMANDS = [
     "replay large.csv --window 1d",  # Only a large file is read by a kernel.
 ]
 
-warm_up(ModelSettings(window="1s", scorers=get_args(ScorerName)))
+for two_sided in False, True:
+    warm_up(ModelSettings(window="1s", scorers=get_args(ScorerName), two_sided=two_sided))
 
 with TemporaryDirectory() as folder:
     rows = "".join(f"{src},{dst},{ts}\n" for src, dst, ts in zip(*generate(100, 1000), strict=True))

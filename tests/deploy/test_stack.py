@@ -70,13 +70,13 @@ def site(tmp_path_factory):
 
 def test_kcat_sends_events_and_reads_their_prediction(site):
     site.documented("kcat -P")
-    line = eventually(lambda: time.sleep(1) or site.documented("kcat -C"), 60)
+    line = eventually(lambda: time.sleep(1) or site.documented("-t predictions.lcf"), 60)
     key, _, value = line.partition(" ")
     assert (key, [one["node"] for one in json.loads(value)["predictions"]]) == ("ada", ["cy"])
 
 
 def test_every_panel_has_data(site):
-    [target] = site.prometheus("targets")["activeTargets"]
+    [target] = eventually(lambda: site.prometheus("targets")["activeTargets"])
     empty = list(panel_queries(target["labels"]["instance"]))
     assert len(empty) > 20
     give_up = time.monotonic() + 90
