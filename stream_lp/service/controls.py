@@ -1,7 +1,7 @@
 """From control records to the engine: each is counted, and then obeyed or rejected.
 
 All the controls that come between two frames are obeyed after the first has closed and before the
-second does, live and in recovery alike. Within that, batches make no difference.
+second does. Within that, batches make no difference.
 """
 
 from codecs import BOM_UTF8
@@ -16,12 +16,9 @@ from stream_lp.service.lookout import Lookout
 from stream_lp.service.state import State
 
 
-def obey(records: Records, state: State, lookout: Lookout) -> Update:
-    """Apply some records of the control topic. The caller publishes what that changes.
-
-    Every sealed frame must have closed.
-    """
-    predictor, progress, controls = state.predictor, state.progress.control, []
+def read_controls(records: Records, state: State) -> list[Control]:
+    """Count some records of the control topic, reject the unusable, and give those to obey."""
+    progress, controls = state.progress.control, []
     in_one_order = len(progress.input.stop) == 1
     for position, value in enumerate(records.values):
         if value is None:
@@ -37,8 +34,12 @@ def obey(records: Records, state: State, lookout: Lookout) -> Update:
         partition, ms = records.partition.number, records.timestamps[position]
         if in_one_order or state.precedence.is_latest(control, partition, ms):
             controls.append(control)
+    return controls
 
-    waiting = predictor.waiting
+
+def obey(controls: list[Control], state: State, lookout: Lookout) -> Update:
+    """The caller sees to it that every sealed frame has closed, and publishes what changes."""
+    predictor, waiting = state.predictor, state.predictor.waiting
     with lookout.changing():
         update = predictor.control(controls)
     dropped = waiting - predictor.waiting

@@ -16,7 +16,7 @@ from stream_lp.errors import RegistryOutageError
 from stream_lp.kafka.errors import OutageError
 from stream_lp.kafka.interface import Records
 from stream_lp.service.configuration import Configuration
-from stream_lp.service.controls import obey
+from stream_lp.service.controls import obey, read_controls
 from stream_lp.service.goal import Goal
 from stream_lp.service.intake import REGISTRY_RETRY_SECONDS, Intake
 from stream_lp.service.memory import MemoryGuard
@@ -78,9 +78,7 @@ class Loop:
             self._probe()
         events, controls = self.source.poll(timeout)
         if controls:
-            with self.publisher.correcting():
-                for records in controls:
-                    self.publisher.correct_all(obey(records, self.state, self.monitor.lookout))
+            self._obey(controls)
         self._take(events)
         ending = bool(self._online and self._goal and self._goal.reached())
         if self._online and self._opening.makes_sense(ending):
@@ -140,6 +138,11 @@ class Loop:
         if isinstance(crew, RayCrew) and now >= self._workers_at:
             self._workers_at = now + _WORKERS_SECONDS
             self._workers = [(used.cpu_seconds, used.memory_bytes) for used in crew.usage()]
+
+    def _obey(self, batches: list[Records]) -> None:
+        with self.publisher.correcting():
+            controls = [one for records in batches for one in read_controls(records, self.state)]
+            self.publisher.correct_all(obey(controls, self.state, self.monitor.lookout))
 
     def _take(self, batches: list[Records]) -> None:
         for taken, records in enumerate(batches):

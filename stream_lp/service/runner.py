@@ -28,10 +28,11 @@ from stream_lp.service.loop import Loop
 from stream_lp.service.memory import MemoryGuard, MemoryLimitError
 from stream_lp.service.metrics import BROKER_AWAY, Monitor
 from stream_lp.service.outputs import prepare_outputs
-from stream_lp.service.recovery import Recovery, StoppedError
+from stream_lp.service.recovery import Recovery
 from stream_lp.service.settings import ServiceSettings
 from stream_lp.service.snapshots import Snapshots
 from stream_lp.service.source import Source, TopicReplacedError
+from stream_lp.service.vigil import StoppedError, Vigil
 from stream_lp.service.warmup import warm_up
 from stream_lp.settings import ModelSettings
 from stream_lp.state.store import SnapshotStore
@@ -113,7 +114,9 @@ class Service:
             monitor.recovering("compiling the kernels", 0)
             warm_up(config.model, config.where)
         with ExitStack() as stack:
-            recovery = Recovery(cluster, outputs, config, monitor, self._memory, self._stopping)
+            recovery = Recovery(
+                cluster, outputs, config, Vigil(monitor, self._memory, self._stopping)
+            )
             publisher, state = recovery.run(store, stack), recovery.state
             snapshots = stack.enter_context(Snapshots(store, state, config, monitor))
             intake = recovery.intake

@@ -8,7 +8,7 @@ from itertools import combinations
 import pytest
 
 from stream_lp.controls import Control
-from stream_lp.service import intake, recovery
+from stream_lp.service import intake, replay
 from tests.avro.registry import LocalRegistry, Producer, record
 from tests.kafka.waiting import eventually
 from tests.service.rig import DAY, IDLE, YEAR, also_with, engine_lists, parse, steady
@@ -153,7 +153,7 @@ def test_a_registry_outage_is_waited_out_while_controls_go_on(make_rig, registry
 
 
 def test_a_recovery_waits_for_the_registry_too(memory_rig, registry, monkeypatch):
-    monkeypatch.setattr(recovery, "REGISTRY_RETRY_SECONDS", 0.01)
+    monkeypatch.setattr(replay, "REGISTRY_RETRY_SECONDS", 0.01)
     rig = memory_rig(schema_registry=registry.url)
     rig.send_raw(avro(registry, "a-b@1, b-c@2, x-y@12"))
     rig.catch_up()

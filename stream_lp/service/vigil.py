@@ -1,0 +1,27 @@
+"""What a long recovery does now and then: tell its progress, mind the memory, and heed a stop."""
+
+from dataclasses import dataclass
+from threading import Event
+
+from stream_lp.service.memory import MemoryGuard
+from stream_lp.service.metrics import Monitor
+
+
+class StoppedError(Exception):
+    """Ends a recovery that is no longer wanted."""
+
+
+@dataclass(frozen=True)
+class Vigil:
+    monitor: Monitor
+    memory: MemoryGuard
+    stopping: Event
+
+    def report(self, step: str, done: int = 0, total: int = 1) -> None:
+        self.monitor.recovering(step, done / max(total, 1))
+        self.check()
+
+    def check(self) -> None:
+        self.memory.check()
+        if self.stopping.is_set():
+            raise StoppedError
