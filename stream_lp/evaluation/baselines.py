@@ -11,7 +11,7 @@ from stream_lp.arrays import Bytes, Floats, Hashes, Integers, Nodes, Records, re
 from stream_lp.evaluation.best import offer
 from stream_lp.evaluation.popularity import Popularity, first_allowed
 from stream_lp.evaluation.timeline import Timeline
-from stream_lp.evaluation.truth import Meetings, Truth, mark_barred
+from stream_lp.evaluation.truth import Encounters, Truth, mark_barred
 from stream_lp.graph.adjacency import Slots, neighbours
 from stream_lp.graph.graph import Graph
 from stream_lp.intrinsics import fetch_add
@@ -71,15 +71,15 @@ class Baselines:
         if not self._two_sided:
             self.names += _BY_WEDGES
         for frame in timeline.frames[timeline.frames < first_judged].tolist():
-            self.learn(timeline.meetings(frame), frame)
+            self.learn(timeline.encounters(frame), frame)
 
-    def learn(self, meetings: Meetings, frame: int) -> None:
-        self._popularity.learn(meetings, frame, self._ranks)
-        self._suggestible[meetings.partners] = True
+    def learn(self, encounters: Encounters, frame: int) -> None:
+        self._popularity.learn(encounters, frame, self._ranks)
+        self._suggestible[encounters.partners] = True
 
     def lists(self, truth: Truth) -> list[tuple[Nodes, Integers]]:
         """Each method's candidates and their number, for each of the frame's nodes."""
-        recent = _Lists.empty(1, len(truth.meetings.nodes), self._top_k)
+        recent = _Lists.empty(1, len(truth.encounters.nodes), self._top_k)
         _most_recent(truth, self._ranks, recent)
         lists = [
             self._popularity.lists(truth, self._ranks),
@@ -104,7 +104,7 @@ class Baselines:
         adjacency, rows, taken = self._graph.adjacency, truth.query_rows(), np.zeros(1, np.int64)
         if len(self._weights) <= self._graph.degree_limit:
             self._weights = adamic_adar_weights(np.arange(2 * self._graph.degree_limit + 1))
-        lists = _Lists.empty(len(_BY_WEDGES), len(truth.meetings.nodes), self._top_k)
+        lists = _Lists.empty(len(_BY_WEDGES), len(truth.encounters.nodes), self._top_k)
         common = adjacency.nodes, adjacency.slots, self._weights, self._ranks, truth, rows, taken
         run_together(
             lambda thread: _rank_by_wedges(*common, self._scratch[thread], lists),
@@ -143,7 +143,7 @@ def _rank_by_wedges(
         if turn >= len(rows):
             break
         row, count = rows[turn], unsigned(0)
-        node = truth.meetings.nodes[row]
+        node = truth.encounters.nodes[row]
         for centre in neighbours(nodes, slots, node):
             weight = weights[nodes[centre].degree]
             for other in neighbours(nodes, slots, centre):

@@ -12,7 +12,7 @@ from stream_lp.evaluation.popularity import HALF_LIFE, Popularity
 from stream_lp.evaluation.truth import (
     COUNTS_SHAPE,
     RECIPROCALS,
-    Meetings,
+    Encounters,
     Truth,
     count,
     distinct,
@@ -69,20 +69,19 @@ class Judge:
             self._learn(events)
             return None
         first = events.frame.item(0)
-        meetings = Meetings.of(of_frames(events, first, first), self._settings.two_sided)
-        truth = Truth.of(meetings, predictor.links, self._settings, predictor.frame)
+        encounters = Encounters.of(of_frames(events, first, first), self._settings.two_sided)
+        truth = Truth.of(encounters, predictor.links, self._settings, predictor.frame)
         counts: dict[str, Counts] = {}
         for scorer in self._settings.scorers:
-            table = predictor.table(scorer, meetings.nodes)
+            table = predictor.table(scorer, encounters.nodes)
             counts[scorer] = _counts(truth, table.candidates, table.sizes)
         if len(leaders := self._popularity.leaders):
             # The id of a node that was deleted or forgotten leads to its number no more.
             present = predictor.numbers(predictor.ids(leaders)) == leaders
             self._popularity.leaders = leaders[present]
-            counts["popularity"] = _counts(
-                truth, *self._popularity.lists(truth, predictor.all_ranks)
-            )
-        self._popularity.learn(meetings, first, predictor.all_ranks)
+            popular = self._popularity.lists(truth, predictor.all_ranks)
+            counts["popularity"] = _counts(truth, *popular)
+        self._popularity.learn(encounters, first, predictor.all_ranks)
         skipped = self._learn(of_frames(events, first + 1, events.frame.item(-1)))
         number = predictor.frame + 1 + first - predictor.window.index(predictor.as_of_ms)
         return Verdict(number, skipped, counts)
@@ -97,8 +96,8 @@ class Judge:
             return 0
         frames = distinct(events.frame)
         for frame in frames[-_FRAMES_TO_LEARN:].tolist():
-            meetings = Meetings.of(of_frames(events, frame, frame), self._settings.two_sided)
-            self._popularity.learn(meetings, frame, self._predictor.all_ranks)
+            encounters = Encounters.of(of_frames(events, frame, frame), self._settings.two_sided)
+            self._popularity.learn(encounters, frame, self._predictor.all_ranks)
         return len(frames)
 
 

@@ -135,11 +135,11 @@ def play(
     for done, frame in enumerate(frames, 1):
         predictor.close(timeline.start_ms(frame))
         truth = timeline.reveal(frame, graph)
-        tables = (predictor.table(scorer, truth.meetings.nodes) for scorer in scorers)
+        tables = (predictor.table(scorer, truth.encounters.nodes) for scorer in scorers)
         lists = [(table.candidates, table.sizes) for table in tables]
         if baselines:
             lists += baselines.lists(truth)
-            baselines.learn(truth.meetings, frame)
+            baselines.learn(truth.encounters, frame)
         card.add(truth, lists, timeline.ranks)
         progress(done / len(frames))
     return card

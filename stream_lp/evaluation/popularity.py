@@ -8,7 +8,7 @@ has passed to another node starts from nothing.
 import numpy as np
 
 from stream_lp.arrays import Bytes, Floats, Hashes, Integers, Nodes, grown
-from stream_lp.evaluation.truth import Meetings, Truth, mark_barred
+from stream_lp.evaluation.truth import Encounters, Truth, mark_barred
 from stream_lp.jit import kernel
 
 HALF_LIFE = 2
@@ -26,13 +26,13 @@ class Popularity:
         #: The most popular nodes, best first.
         self.leaders: Nodes = np.empty(0, np.uint32)
 
-    def learn(self, meetings: Meetings, frame: int, ranks: Hashes) -> None:
+    def learn(self, encounters: Encounters, frame: int, ranks: Hashes) -> None:
         """Take in a frame that is later than any before."""
         if self._first_frame is None:
             self._first_frame = frame
         levels = self._levels = grown(self._levels, len(ranks))
         owners = self._owners = grown(self._owners, len(ranks))
-        nodes, partners = np.unique(meetings.partners, return_counts=True)
+        nodes, partners = np.unique(encounters.partners, return_counts=True)
         earlier = np.where(owners[nodes] == ranks[nodes], levels[nodes], -np.inf)
         levels[nodes] = np.nan
         others = self.leaders[~np.isnan(levels[self.leaders])]
@@ -45,6 +45,7 @@ class Popularity:
         self.leaders = pool[order[: self._top_k + _SPARE_LEADERS]]
 
     def lists(self, truth: Truth, ranks: Hashes) -> tuple[Nodes, Integers]:
+        """For each of a frame's nodes, the most popular that its list may name, and how many."""
         leaders = self.leaders[self._owners[self.leaders] == ranks[self.leaders]]
         return first_allowed(leaders, truth, self._top_k, len(ranks))
 
@@ -53,7 +54,7 @@ def first_allowed(
     order: Nodes, truth: Truth, top_k: int, node_limit: int
 ) -> tuple[Nodes, Integers]:
     """For each of a frame's nodes, the first in an order that its list may name, and how many."""
-    rows = len(truth.meetings.nodes)
+    rows = len(truth.encounters.nodes)
     candidates, sizes = np.empty((rows, top_k), np.uint32), np.zeros(rows, np.int64)
     _fill(order, truth, np.zeros(node_limit, np.uint8), candidates, sizes)
     return candidates, sizes

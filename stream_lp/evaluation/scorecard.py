@@ -30,7 +30,7 @@ class Scorecard:
         self._frame = 0
 
     def add(self, truth: Truth, lists: Sequence[tuple[Nodes, Integers]], ranks: Hashes) -> None:
-        clusters = (ranks[truth.meetings.nodes] % _NODE_CLUSTERS).astype(np.int64)
+        clusters = (ranks[truth.encounters.nodes] % _NODE_CLUSTERS).astype(np.int64)
         totals = np.zeros((len(self.methods), *COUNTS_SHAPE))
         for method, (candidates, sizes) in enumerate(lists):
             outputs = totals[method], self._by_node[method], self.by_place[method]

@@ -39,7 +39,7 @@ class Sample(NamedTuple):
     def of(cls, timeline: Timeline, frames: Sequence[int]) -> "Sample":
         # Not every n-th, which could be the same hour of every day.
         some = np.sort(np.random.default_rng(0).permutation(frames)[:_MOST_FRAMES]).tolist()
-        nodes = np.concatenate([timeline.meetings(frame).nodes for frame in some])
+        nodes = np.concatenate([timeline.encounters(frame).nodes for frame in some])
         graph = timeline.advance(timeline.new_graph(timeline.settings), some[-1])
         links = Links.of(graph.adjacency, np.arange(timeline.node_limit, dtype=np.uint32))
         degrees = np.diff(links.offsets)
@@ -48,7 +48,7 @@ class Sample(NamedTuple):
 
     def rows(self, truth: Truth, frame: int, ranks: Hashes) -> Integers:
         rows = truth.query_rows()
-        lots = (ranks[truth.meetings.nodes[rows]] ^ np.uint64(frame)) * np.uint64(_MIXER)
+        lots = (ranks[truth.encounters.nodes[rows]] ^ np.uint64(frame)) * np.uint64(_MIXER)
         return rows[lots <= self.share * 2.0**64]
 
 
@@ -249,12 +249,12 @@ def _sweep_frame(
     links = 0
     for row in rows:
         mark_barred(truth, row, room.barred, 1)
-        reached, linked, size = _gather(nodes, slots, totals, truth.meetings.nodes[row], room)
+        reached, linked, size = _gather(nodes, slots, totals, truth.encounters.nodes[row], room)
         mark_barred(truth, row, room.barred, 0)
 
-        partners, within_reach = partners_of(truth.meetings, row), False
+        partners, within_reach = partners_of(truth.encounters, row), False
         for index in range(len(partners)):
-            links += truth.kinds[truth.meetings.offsets[row] + index] != BARRED
+            links += truth.kinds[truth.encounters.offsets[row] + index] != BARRED
             within_reach |= room.sums[partners[index]].place > 0
         if within_reach:
             _try_grid(room, linked, size, partners, ranks, grid)

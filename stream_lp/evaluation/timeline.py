@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_lp.arrays import Floats
 from stream_lp.errors import InputError
-from stream_lp.evaluation.truth import Meetings, Truth, distinct, of_frames
+from stream_lp.evaluation.truth import Encounters, Truth, distinct, of_frames
 from stream_lp.events.times import MAX_MS, format_ms
 from stream_lp.graph.graph import Graph
 from stream_lp.graph.links import Links
@@ -39,13 +39,13 @@ class Timeline:
     def between(self, first: int, last: int) -> Events:
         return of_frames(self.events, first, last)
 
-    def meetings(self, frame: int) -> Meetings:
-        return Meetings.of(self.between(frame, frame), self.settings.two_sided)
+    def encounters(self, frame: int) -> Encounters:
+        return Encounters.of(self.between(frame, frame), self.settings.two_sided)
 
     def reveal(self, frame: int, graph: Graph) -> Truth:
         """What a frame holds. The graph is brought to where it stood just before."""
         links_of = partial(Links.of, self.advance(graph, frame - 1).adjacency)
-        return Truth.of(self.meetings(frame), links_of, self.settings, frame - 1)
+        return Truth.of(self.encounters(frame), links_of, self.settings, frame - 1)
 
     def start_ms(self, frame: int) -> int:
         return self._window.start(frame - self._numbering)

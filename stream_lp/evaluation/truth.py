@@ -29,7 +29,7 @@ COUNTS_SHAPE = len(GROUPS), RECIPROCALS + 1
 _NEVER = 1 << 62
 
 
-class Meetings(NamedTuple):
+class Encounters(NamedTuple):
     """The nodes of a frame, and for each the partners that its list should name, in order."""
 
     nodes: Nodes
@@ -37,7 +37,7 @@ class Meetings(NamedTuple):
     partners: Nodes
 
     @classmethod
-    def of(cls, events: Events, two_sided: bool) -> "Meetings":
+    def of(cls, events: Events, two_sided: bool) -> "Encounters":
         src, dst = events.src.astype(np.uint64), events.dst.astype(np.uint64)
         keys = src << 32 | dst
         keys = distinct(keys if two_sided else np.concatenate([keys, dst << 32 | src]))
@@ -47,9 +47,9 @@ class Meetings(NamedTuple):
 
 
 class Truth(NamedTuple):
-    """A frame's meetings, beside the pairs that their nodes had before."""
+    """A frame's encounters, beside the pairs that their nodes had before."""
 
-    meetings: Meetings
+    encounters: Encounters
     #: For each partner.
     kinds: Bytes
     past: Links
@@ -59,21 +59,21 @@ class Truth(NamedTuple):
     @classmethod
     def of(
         cls,
-        meetings: Meetings,
+        encounters: Encounters,
         links_of: Callable[[Nodes], Links],
         settings: ModelSettings,
         last_closed: int,
     ) -> "Truth":
         barred_from = {"ever": 0, "last-frame": last_closed, "none": _NEVER}[settings.exclude]
-        kinds = np.empty(len(meetings.partners), np.uint8)
-        truth = cls(meetings, kinds, links_of(meetings.nodes), barred_from)
+        kinds = np.empty(len(encounters.partners), np.uint8)
+        truth = cls(encounters, kinds, links_of(encounters.nodes), barred_from)
         _classify(truth)
         return truth
 
     def query_rows(self) -> Integers:
         """Where the queries stand among the frame's nodes."""
         allowed = np.append(0, np.cumsum(self.kinds != BARRED))
-        return np.flatnonzero(np.diff(allowed[self.meetings.offsets]))
+        return np.flatnonzero(np.diff(allowed[self.encounters.offsets]))
 
 
 def of_frames(events: Events, first: int, last: int) -> Events:
@@ -88,8 +88,8 @@ def distinct(numbers: np.ndarray) -> np.ndarray:
 
 
 @slicer
-def partners_of(meetings: Meetings, row: int) -> Nodes:
-    return meetings.partners[meetings.offsets[row] : meetings.offsets[row + 1]]
+def partners_of(encounters: Encounters, row: int) -> Nodes:
+    return encounters.partners[encounters.offsets[row] : encounters.offsets[row + 1]]
 
 
 @subroutine
@@ -104,11 +104,11 @@ def _position(ordered: Nodes, node: int) -> int:
 
 @kernel
 def _classify(truth: Truth) -> None:
-    meetings, past = truth.meetings, truth.past
-    for row in range(len(meetings.nodes)):
-        partners, kinds = partners_of(meetings, row), truth.kinds[meetings.offsets[row] :]
+    encounters, past = truth.encounters, truth.past
+    for row in range(len(encounters.nodes)):
+        partners, kinds = partners_of(encounters, row), truth.kinds[encounters.offsets[row] :]
         for index in range(len(partners)):
-            other = _position(meetings.nodes, partners[index])
+            other = _position(encounters.nodes, partners[index])
             known = past.offsets[row] < past.offsets[row + 1]
             known &= past.offsets[other] < past.offsets[other + 1]
             kinds[index] = NEW if known else NEWCOMER
@@ -122,7 +122,7 @@ def _classify(truth: Truth) -> None:
 def mark_barred(truth: Truth, row: int, marks: Bytes, mark: int) -> None:
     """Set or clear the marks of the nodes that a list may not name: its own, and the barred."""
     past = truth.past
-    marks[truth.meetings.nodes[row]] = mark
+    marks[truth.encounters.nodes[row]] = mark
     for slot in range(past.offsets[row], past.offsets[row + 1]):
         if past.frame[slot] >= truth.barred_from:
             marks[past.neighbour[slot]] = mark
@@ -143,9 +143,9 @@ def count(
     Adds to `totals[group, what]`, to the same for the node's cluster, and to the suggestions and
     the hits at each place.
     """
-    meetings = truth.meetings
-    for row in range(len(meetings.nodes)):
-        partners, kinds = partners_of(meetings, row), truth.kinds[meetings.offsets[row] :]
+    encounters = truth.encounters
+    for row in range(len(encounters.nodes)):
+        partners, kinds = partners_of(encounters, row), truth.kinds[encounters.offsets[row] :]
         # Sets of groups, as bits.
         counts, asked, answered = (totals, by_cluster[clusters[row]]), 0, 0
         for index in range(len(partners)):

@@ -62,10 +62,9 @@ def tune(predictor: LinkPredictor, progress: Progress = lambda share: None) -> T
     """Tune on the events that wait in a new predictor, starting from its settings."""
     timeline, given = Timeline(predictor), predictor.settings
     timeline.require_frames(3, "learning, choosing and checking")
-    third = len(timeline.frames) / 3
-    _, earlier, later = (
-        f.tolist() for f in np.split(timeline.frames, [int(third), int(2 * third)])
-    )
+    frames = timeline.frames.tolist()
+    first_held_out = 2 * len(frames) // 3
+    earlier, later = frames[len(frames) // 3 : first_held_out], frames[first_held_out:]
 
     rule = primary_to_secondary(timeline.between(1, earlier[-1]))
     rule = rule and float(f"{rule:.2g}")
@@ -116,11 +115,9 @@ class _Search:
         new = [one for one in dict.fromkeys(map(self._variant, variants)) if one not in self.swept]
         pool = ThreadPoolExecutor(default_thread_count())
         try:
-            for done, (variant, swept) in enumerate(
-                zip(new, pool.map(self._sweep, new), strict=True)
-            ):
+            for done, swept in enumerate(pool.map(self._sweep, new)):
                 self._timeline.require_links(swept.links, self._frames)
-                self.swept[variant] = swept
+                self.swept[new[done]] = swept
                 yield (done + 1) / len(new)
         finally:
             pool.shutdown(cancel_futures=True)
