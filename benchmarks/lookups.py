@@ -85,7 +85,7 @@ def _service(address: str, topic: str, case: Case, history: pa.Table) -> Iterato
         pyarrow.csv.write_csv(history, file := Path(folder) / "history.csv")
         command = [
             *(sys.executable, "-m", "stream_lp", "run", "--window=1d", "--lateness=0s"),
-            *(f"--bootstrap-servers={address}"),
+            f"--bootstrap-servers={address}",
             *(f"--input={topic}", f"--output={topic}-out", f"--scorer={','.join(case.scorers)}"),
             *(f"--history={file}", f"--state-dir={folder}/state", f"--http=127.0.0.1:{port}"),
         ]

@@ -26,7 +26,7 @@ from stream_lp.subscribing import NodeList
 from stream_lp.synthetic import START_MS, generate
 
 USERS, MESSAGES_A_DAY, DAYS = 2000, 1000, 180
-MODEL = ModelSettings(window="1d", exclude="ever")
+MODEL = ModelSettings(window="1d", scorers=("blend", "event", "lcf"), exclude="ever")
 
 Link = frozenset[str]
 

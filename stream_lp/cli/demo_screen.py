@@ -116,7 +116,7 @@ def _suggestions(day: Day, user: str) -> RenderableType:
     found = day.lists.get(user)
     rows = [(views.plain(one.node), one.score, False) for one in found.predictions] if found else []
     mine = views.ranking(f"Whom {user} may know", rows[:_ROWS])
-    return views.side_by_side([views.top_pairs(day.frame, MODEL.scorers[:1], _ROWS), mine])
+    return views.side_by_side([views.top_pairs(day.frame, MODEL.scorers[0], _ROWS), mine])
 
 
 def _record(frames: Sequence[FrameRecord], method: str) -> Text:

@@ -6,6 +6,7 @@ Anyone who can write to the input chooses ids, so text from a record enters only
 from collections.abc import Iterable, Sequence
 
 from rich import box
+from rich.columns import Columns
 from rich.console import Console, Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
@@ -46,22 +47,12 @@ def frame_summary(frame: FrameRecord) -> RenderableType:
     )
 
 
-def top_pairs(frame: FrameRecord, scorers: Sequence[str], count: int | None = None) -> Table:
-    return side_by_side(
-        ranking(
-            f"Best pairs by {scorer}",
-            [
-                (
-                    Text.assemble(plain(pair.node), (" - ", "dim"), plain(pair.other)),
-                    pair.score,
-                    pair.known,
-                )
-                for pair in frame.top_pairs[scorer][:count]
-            ],
-        )
-        for scorer in scorers
-        if scorer in frame.top_pairs
-    )
+def top_pairs(frame: FrameRecord, scorer: str, count: int | None = None) -> Table:
+    rows = [
+        (Text.assemble(plain(pair.node), (" - ", "dim"), plain(pair.other)), pair.score, pair.known)
+        for pair in frame.top_pairs[scorer][:count]
+    ]
+    return ranking(f"Best pairs by {scorer}", rows)
 
 
 def node_list(node: str, scorer: str, found: NodeList | None) -> RenderableType:
@@ -93,7 +84,6 @@ def ranking(heading: str, rows: Sequence[tuple[Text, float, bool]]) -> Table:
     return table
 
 
-def side_by_side(parts: Iterable[RenderableType]) -> Table:
-    grid = Table.grid(padding=(0, 3))
-    grid.add_row(*parts)
-    return grid
+def side_by_side(parts: Iterable[RenderableType]) -> Columns:
+    """As many in a row as fit."""
+    return Columns(parts, padding=(1, 3))

@@ -42,7 +42,8 @@ def watch_frames(cluster: Cluster, prefix: str, scorers: Sequence[str], once: bo
         for value in values:
             if frame := _decoded(value, FrameRecord, topic):
                 console.print(views.frame_summary(frame))
-                console.print(views.top_pairs(frame, scorers))
+                ranked = (scorer for scorer in scorers if scorer in frame.top_pairs)
+                console.print(views.side_by_side(views.top_pairs(frame, one) for one in ranked))
                 console.line()
 
     show(present)

@@ -27,13 +27,14 @@ def publish(kafka_settings, topic_name, tmp_path):
     settings = ServiceSettings(
         state_dir=tmp_path, input=f"{topic_name}-in", output=topic_name, until_caught_up=True
     )
+    model = ModelSettings(window="10s", scorers=("event", "lcf", "blend"))
     with connect(kafka_settings) as cluster:
         cluster.create_topic(settings.input, 1)
 
         def publish(*events):
             with cluster.writer() as writer:
                 list(send_events(writer, settings.input, to_batch(*zip(*events, strict=True))))
-            Service(cluster, ModelSettings(window="10s"), settings).run()
+            Service(cluster, model, settings).run()
 
         yield publish
 
@@ -88,4 +89,6 @@ def test_ids_reach_the_terminal_as_text(publish, watch):
         result = invoke(*watch, *node, "--once", "--scorer", "lcf")
         assert SPELLED_OUT in result.stdout
         assert result.stdout.replace("\n", "").isprintable()
+    assert "Best pairs by blend" in invoke(*watch, "--once").stdout
+    assert "a by blend, frame 1" in invoke(*watch, "a", "--once").stdout
     assert "nobody by event: no predictions" in invoke(*watch, "nobody", "--once").stdout

@@ -2,9 +2,11 @@
 
 import shutil
 from contextlib import closing, contextmanager
+from io import BytesIO
 from itertools import islice
 from pathlib import Path
 
+from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from stream_lp import demo
@@ -22,7 +24,7 @@ def chromium():
         yield browser
 
 
-def take_picture(days=40, node="user-0007"):
+def take_picture(days=30, node="user-0007"):
     monitor = Monitor(demo.MODEL.scorers)
     with (
         serving(WebSettings(http="127.0.0.1:0"), monitor) as url,
@@ -31,9 +33,10 @@ def take_picture(days=40, node="user-0007"):
     ):
         list(islice(feed, days))
         page = browser.new_page(viewport={"width": 1200, "height": 600})
-        page.goto(f"{url}/#node={node}&scorer=lcf")
+        page.goto(f"{url}/#node={node}")
         page.wait_for_selector("path.lit")
-        page.screenshot(path=PICTURE, full_page=True)
+        picture = Image.open(BytesIO(page.screenshot(full_page=True)))
+    picture.quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=1).save(PICTURE, optimize=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
@@ -12,6 +13,7 @@ from stream_lp.web import queries, reader
 from tests.service.rig import steady
 from tests.web.site import MARKUP
 
+SCORERS = "event", "lcf", "blend"
 # The second paper's example, with weights of 0, 1/2, 1/2 and 1.
 SQUARE = "bob-sam@1, bob-amy@2, alice-sam@2, alice-amy@3"
 
@@ -93,10 +95,13 @@ def test_a_bad_request_is_told_why(make_site, query, reason):
 
 
 def test_hubs_give_short_answers_that_still_add_up(make_site):
-    site = make_site().play([(hub, f"n{n}", n / 1000) for n in range(3000) for hub in "ab"])
-    for scorer in "event", "lcf":
+    events = [(hub, f"n{n}", n / 1000) for n in range(3000) for hub in "ab"]
+    site = make_site(scorers=SCORERS).play(events)
+    for scorer in SCORERS:
         why = site.ask("explanation", node="a", other="b", scorer=scorer)
-        assert (why["common"], len(why["parts"])) == (3000, 21)
+        kinds = Counter(part["kind"] for part in why["parts"])
+        assert (why["common"], kinds["neighbour"], kinds["others"]) == (3000, 20, 1)
+        assert bool(kinds["factor"]) == (scorer == "blend")
         assert sum(parts(why).values()) == pytest.approx(site.predictor.score("a", "b", scorer))
         around = site.ask("neighbourhood", node="a", scorer=scorer)
         assert (around["degree"], len(around["neighbours"])) == (3000, 20)
@@ -107,11 +112,11 @@ def test_hubs_give_short_answers_that_still_add_up(make_site):
     [Control("block", "alice", "amy"), Control("block", "amy", "alice"), Control("delete", "amy")],
 )
 def test_a_blocked_or_deleted_node_is_not_given_away(make_site, control):
-    site = make_site(exclude="none").play(SQUARE)
+    site = make_site(exclude="none", scorers=SCORERS).play(SQUARE)
 
     def answers():
         yield site.ask("lists", node="alice")
-        for scorer in "event", "lcf":
+        for scorer in SCORERS:
             yield site.ask("neighbourhood", node="alice", scorer=scorer)
             yield (why := site.ask("explanation", node="alice", other="bob", scorer=scorer))
             assert sum(parts(why).values()) == pytest.approx(why["score"])

@@ -62,7 +62,7 @@ def test_by_keyboard_from_a_search_to_the_reasons_and_ids_stay_text(make_site, p
     expect(page.locator("#neighbourhood [aria-current=true]").first).to_have_text("lcf")
     expect(page.locator(":focus")).to_have_text("lcf")
     expect(page.locator(".suggestion .id")).to_have_text(["alice", "w" * 1000])
-    reasons = [f"{SPELLED_OUT}+2.500", "bob+0.5000", "In all, with 2 common neighbours3.000"]
+    reasons = [f"{SPELLED_OUT}+2.500", "bob+0.500", "In all, with 2 common neighbours3.000"]
     expect(page.locator("#why :is(tbody, tfoot) tr")).to_have_text(reasons)
     expect(page.locator(".drawing path")).to_have_count(5)
     expect(page.locator(".drawing path.lit")).to_have_count(4)

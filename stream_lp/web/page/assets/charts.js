@@ -129,6 +129,7 @@ function chart(frames, most, tickText, marks, legend) {
   }, picture);
 
   function draw() {
+    if (slot() <= 0) return;
     const every = Math.ceil(64 / slot());
     const grid = ticks.flatMap((tick) => [
       svg("line", { x1: LEFT, x2: "100%", y1: y(tick), y2: y(tick) }),

@@ -44,7 +44,7 @@ const suggestion = (one, at, { scorer, suggestions: [best] }, chosen) =>
   html("span", { class: "rank" }, String(at + 1)),
   name(one.node),
   one.known && html("span", { class: "tag", title: "The two are linked already" }, "known"),
-  html("span", { class: "number" }, score(one.score, scorer)));
+  html("span", { class: "number" }, score(one.score, scorer, best.score || one.score)));
 
 function drawing(around, chosen) {
   const { node, scorer, degree, neighbours, suggestions } = around;

@@ -11,7 +11,9 @@ export function why(explanation, scores) {
       html("p", { class: "empty" }, "There is no suggestion to explain."),
     ];
   }
-  const { other, scorer, parts } = explanation;
+  const { other, scorer } = explanation;
+  const parts = explanation.parts.toSorted((a, b) =>
+    (a.kind === "others") - (b.kind === "others") || b.score - a.score);
   const link = (id) => html("a", { href: linkToNode(id), "data-key": `node ${id}` }, name(id));
   const caption = (part) => ({
     neighbour: () => link(part.name),
@@ -22,6 +24,7 @@ export function why(explanation, scores) {
 
   const values = parts.map((part) => part.score);
   const [low, high] = [Math.min(0, ...values), Math.max(0, ...values)];
+  const largest = Math.max(high, -low, Math.abs(explanation.score));
   const along = (value) => `${(100 * value) / (high - low) || 0}%`;
   const row = (part) =>
     html("tr", { class: part.kind },
@@ -30,7 +33,7 @@ export function why(explanation, scores) {
         class: part.score < 0 ? "negative" : null,
         style: { "margin-left": along(Math.min(part.score, 0) - low), width: along(Math.abs(part.score)) },
       })),
-      html("td", { class: "number" }, part.score > 0 && "+", score(part.score, scorer)));
+      html("td", { class: "number" }, part.score > 0 && "+", score(part.score, scorer, largest)));
   const under = ([one, value]) =>
     html("a", {
       class: "figure",
@@ -47,13 +50,13 @@ export function why(explanation, scores) {
     parts.length
       ? html("table", { style: colour(scorer) },
         html("thead", {}, html("tr", { class: "caption" },
-          html("th", { colspan: 2 }, scorer === "blend" ? "Factor or common neighbour" : "Through"),
+          html("th", { colspan: 2 }, scorer === "blend" ? "Common neighbour or factor" : "Through"),
           html("th", { class: "number" }, "Adds"))),
         html("tbody", {}, parts.map(row)),
         html("tfoot", {}, html("tr", {},
           html("th", { scope: "row", colspan: 2 },
             scorer === "blend" ? "In all" : `In all, with ${counted(explanation.common, "common neighbour")}`),
-          html("td", { class: "number" }, score(explanation.score, scorer)))))
+          html("td", { class: "number" }, score(explanation.score, scorer, largest)))))
       : html("p", { class: "empty" }, "Nothing adds to this pair's score."),
   ];
 }

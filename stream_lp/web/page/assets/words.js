@@ -23,13 +23,15 @@ export const counted = (number, noun) => `${whole(number)} ${noun}${number === 1
 
 export const percent = (share) => (share === null ? "–" : `${(100 * share).toFixed(1)}%`);
 
-export function score(value, scorer) {
-  const number = scorer === "blend" ? 100 * value : value;
-  const size = Math.abs(number);
-  const digits = size >= 1e9 || (size > 0 && size < 1e-4) ? number.toExponential(2)
-    : size >= 1000 || size === 0 ? whole(Math.round(number))
-    : number.toPrecision(4);
-  return digits.replace(/^-/, "−") + (scorer === "blend" ? "%" : "");
+/** A score, with the decimals that suit one of size `beside`, so that a column lines up. */
+export function score(value, scorer, beside = value) {
+  const [times, unit, digits] = scorer === "blend" ? [100, "%", 3] : [1, "", 4];
+  const power = Math.floor(Math.log10(Math.abs(times * beside) || 1));
+  const decimals = Math.max(digits - 1 - power, 0);
+  const text = power >= 9 || power < -4
+    ? (times * value).toExponential(2)
+    : (times * value).toLocaleString("en", { minimumFractionDigits: decimals, maximumFractionDigits: decimals });
+  return text.replace(/^-/, "−") + unit;
 }
 
 export const time = (iso) =>
