@@ -9,14 +9,14 @@ from pathlib import Path
 import fastavro
 import pandas as pd
 
-from benchmarks.commands import _STREAM_LP, _run, _write_generated
-from benchmarks.harness import Table, in_own_process, median_seconds
-from benchmarks.workloads import DATA
+from benchmarks.commands import _write_generated
+from benchmarks.harness import STREAM_LP, Table, in_own_process, median_seconds, run_command
 from stream_lp.avro import record_decoder
 from stream_lp.avro.settings import RegistrySettings
 from stream_lp.events.settings import InputSettings
 from stream_lp.files.reader import read_batches
 from tests.avro.registry import LocalRegistry, Producer, record
+from tests.datasets import DATA
 
 _RECORDS = 10_000
 
@@ -67,15 +67,14 @@ def inspection(names: list[str]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         config = Path(folder) / "suggested.toml"
         for name in names:
-            inspect = [*_STREAM_LP, "inspect", DATA / f"{name}.csv.gz"]
+            inspect = [*STREAM_LP, "inspect", DATA / f"{name}.csv.gz"]
             config.write_bytes(subprocess.check_output(inspect))
             memory = json.loads(subprocess.check_output([*inspect, "--json"]))["memory"]
-            _, peak = _run(*_STREAM_LP, "replay", inspect[-1], "--config", config)
-            results.add(name, _run(*inspect)[0], memory["replay_bytes"] / 1e6, peak)
+            _, peak = run_command(*STREAM_LP, "replay", inspect[-1], "--config", config)
+            results.add(name, run_command(*inspect)[0], memory["replay_bytes"] / 1e6, peak)
 
 
 if __name__ == "__main__":
-    # First, since a child's peak memory starts from this process's.
     inspection(["collegemsg", "enron-monthly", "sx-askubuntu-a2q", "congress-bills"])
     table(20_000_000, 5)
     records(9)

@@ -4,6 +4,7 @@ import codecs
 import io
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain, repeat
 from typing import BinaryIO, NamedTuple, Self
 
 import numpy as np
@@ -13,6 +14,8 @@ from stream_lp.events.records import MAX_RECORD_BYTES
 from stream_lp.files.rows import reading
 
 BLOCK_BYTES = 2**20
+# Later blocks are larger, so that threads hand work over less often.
+_FIRST_BLOCKS, _LATER_FACTOR = 8, 4
 _MAX_QUOTED_BYTES = 2**20
 
 
@@ -63,11 +66,12 @@ def _chunks(stream: BinaryIO, encoding: str) -> Iterator[bytes]:
             file.detach()  # the stream is the caller's to close
             return
         chunk, ended_in_return = stream.read(BLOCK_BYTES).removeprefix(codecs.BOM_UTF8), False
+        sizes = chain([BLOCK_BYTES] * _FIRST_BLOCKS, repeat(_LATER_FACTOR * BLOCK_BYTES))
         while chunk:
             chunk = chunk.removeprefix(b"\n") if ended_in_return else chunk
             ended_in_return = chunk.endswith(b"\r")
             yield _with_newlines(chunk) if b"\r" in chunk else chunk
-            chunk = stream.read(BLOCK_BYTES)
+            chunk = stream.read(next(sizes))
 
 
 def _with_newlines(chunk: bytes) -> bytes:

@@ -72,7 +72,7 @@ def test_units_that_are_mixed(tmp_path):
 
 
 def test_only_a_part_of_a_long_file_is_read_and_the_rest_projected(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "BLOCK_BYTES", 10_000)
+    monkeypatch.setattr(text, "BLOCK_BYTES", 2500)
     path = events_file(tmp_path, [(f"a{n:05}", f"a{n + 1:05}", T + n) for n in range(20_000)])
     found = report(path, "--limit", 5000)
     assert not found["source"]["complete"]
