@@ -13,7 +13,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache, IndexDataCacheFile, NullCache
+from numba.core.caching import FunctionCache, NullCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -54,9 +54,8 @@ class _KernelCache(FunctionCache):  # type: ignore[misc]
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._cache_file = IndexDataCacheFile(
-            self.cache_path, self._impl.filename_base, _kernel_sources_digest()
-        )
+        # The version is compared before the index is unpickled, which an old one may not survive.
+        self._cache_file._version = numba.__version__, _kernel_sources_digest()
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # The base class first imports all that compiling would need, which takes 0.1 s.

@@ -7,7 +7,6 @@ import numpy as np
 
 from stream_lp.arrays import Floats, Hashes, Integers, Nodes, Records
 from stream_lp.graph.adjacency import NODE, Adjacency, Slots, copy_slots
-from stream_lp.graph.closing import summarize
 from stream_lp.graph.links import Links
 from stream_lp.jit import kernel
 from stream_lp.scoring import topk
@@ -23,11 +22,11 @@ def borrow(adjacency: Adjacency, shards: Sequence[Links]) -> Records:
     adjacency.reserve_slots(int(offsets[-1]))
     segments = np.zeros(len(offsets) - 1, NODE)
     segments["start"] = adjacency.end + offsets[:-1]
+    segments["oldest_frame"] = np.iinfo(np.int64).max
     for part in shards:
         _append_links(
             read_only(part.offsets), Slots(*map(read_only, part.slots)), segments, adjacency.slots
         )
-    _summarize_each(segments, adjacency.slots)
     return segments
 
 
@@ -62,12 +61,8 @@ def _append_links(offsets: Integers, links: Slots, segments: Records, slots: Slo
             last -= 1
         copy_slots(links, first, slots, segment.start + segment.degree, last - first)
         segment.degree += last - first
-
-
-@kernel
-def _summarize_each(segments: Records, slots: Slots) -> None:
-    for index in range(len(segments)):
-        summarize(slots, segments[index])
+        for frame in links.frame[first:last]:
+            segment.oldest_frame = min(segment.oldest_frame, frame)
 
 
 @kernel

@@ -157,7 +157,7 @@ class ShardedModel:
         gain = int(np.count_nonzero(sizes[0])) - int(np.count_nonzero(self._degrees[nodes]))
         self.census = self.census._replace(node_count=self.census.node_count + gain)
         self._degrees[nodes] = sizes[0]
-        jobs = {}
+        jobs: dict[str, ChangedPairs] = {}
         for scorer in self._settings.scorers:
             formula = FORMULAS[scorer](
                 self._settings, self.census, np.zeros(0, NODE), Slots.empty(0)

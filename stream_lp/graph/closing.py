@@ -94,7 +94,7 @@ def _meet(
 
 
 @subroutine
-def summarize(slots: Slots, segment: Record) -> None:
+def _summarize(slots: Slots, segment: Record) -> None:
     oldest, newest, largest, frame = math.inf, -math.inf, 0.0, _NO_FRAME
     for slot in range(unsigned(segment.start), unsigned(segment.start + segment.degree)):
         oldest, newest = min(oldest, slots.time[slot]), max(newest, slots.time[slot])
@@ -108,7 +108,7 @@ def set_degree(slots: Slots, segment: Record, degree: int, tally: Record) -> Non
     tally.links += degree - segment.degree
     tally.nodes += (degree > 0) - (segment.degree > 0)
     segment.degree = degree
-    summarize(slots, segment)
+    _summarize(slots, segment)
 
 
 @subroutine
@@ -227,4 +227,4 @@ def summarize_all(nodes: Records, slots: Slots, rewards: Rewards) -> None:
         for slot in range(segment.start, segment.start + segment.degree):
             if has_faded(rewards, slots.frame[slot]):
                 slots.total[slot] = 0
-        summarize(slots, segment)
+        _summarize(slots, segment)

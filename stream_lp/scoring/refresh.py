@@ -56,7 +56,7 @@ def mark_stale(
         enqueue(board, node, STALE)
     for index in range(len(changes.visits)):
         visit = changes.visits[index]
-        for change in range(visit.first, visit.last):
+        for change in range(visit.first, visit.last if owns(board.split, visit.node) else 0):
             if stops_matter or not changes.pairs[change].stopped:
                 if board.split.on_worker:
                     patched = holds(to_patch, visit.node)
@@ -68,12 +68,12 @@ def mark_stale(
 
     for index in range(len(changes.visits)):
         visit = changes.visits[index]
-        around = neighbours(view.nodes, view.slots, visit.node)
         spreading = 0
         for change in range(visit.first, visit.last):
             spreading += spreads(formula, changes.pairs[change])
         if spreading * _OFFER_COST < _ROW_COST:
             continue
+        around = neighbours(view.nodes, view.slots, visit.node)
         saving = spreading * _OFFER_COST * len(around)
         for node in around:
             if saving > 0 and not board.lists.heads[node].state & STALE:

@@ -84,15 +84,26 @@ def score_rows(
                 patching.patch(view, formula, board, tools.row, node, changed)
                 continue
             if view.limit > _NODES_IN_CACHE and index + 1 < count:
-                prefetch_segment(view.slots, view.nodes[node])
-                prefetch(view.nodes, rows.nodes[index + 1])
-                wedges.prefetch_middles(view, rows.segments[rows.places[index + 1]])
+                _prefetch_rows(view, board, rows, index, changes, changed)
             hub_count, segment = 0, rows.segments[place]
             if index < sharing_hubs:
                 hub_count = hubs.choose_hubs(view, formula, segment, tools.table.wanted)[0]
                 hubs.fill_table(view, formula, tools.table, hub_count)
             _score_row(view, formula, board, tools, rows, index, hub_count, changed)
     hubs.empty_table(view, tools.table)
+
+
+@subroutine
+def _prefetch_rows(
+    view: View, board: Board, rows: Rows, row: int, changes: Changes, changed: Records
+) -> None:
+    """Start to load what a row needs last, and what the next one needs first."""
+    prefetch_segment(view.slots, view.nodes[rows.nodes[row]])
+    for index in range(min(len(changed), _AHEAD)):
+        prefetch(board.locks, changed[index].partner)
+    prefetch(view.nodes, rows.nodes[row + 1])
+    prefetch(changes.places, rows.nodes[row + 1])
+    wedges.prefetch_middles(view, rows.segments[rows.places[row + 1]])
 
 
 @subroutine
@@ -131,8 +142,12 @@ def _score_row(
         count, bar = _take_all(view, formula, tools, count, bar, len(entries))
     else:
         limit = count + _PILE_LISTS * len(entries)
-        for slot in tools.row.order[:added]:
-            ends = neighbours(view.nodes, view.slots, view.slots.neighbour[slot])
+        following = rows.segments[rows.places[min(row + 1, len(rows.places) - 1)]]
+        fetched = following.degree if view.limit > _NODES_IN_CACHE else 0
+        for index in range(added):
+            if index < fetched:  # Taking leaves the memory idle.
+                wedges.prefetch_wedges(view, formula, following.start + index)
+            ends = neighbours(view.nodes, view.slots, view.slots.neighbour[tools.row.order[index]])
             count = _take(formula, tools, hub_count, ends, count, bar)
             if count > limit:
                 count, bar = raise_bar(tools.pile, count, bar, len(entries))
