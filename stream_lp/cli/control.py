@@ -3,6 +3,7 @@
 import logging
 import sys
 from dataclasses import dataclass
+from typing import get_args
 
 import click
 
@@ -11,8 +12,7 @@ from stream_lp.errors import InputError
 from stream_lp.events.shown import shown
 from stream_lp.kafka.errors import MissingTopicError
 from stream_lp.kafka.settings import KafkaSettings
-from stream_lp.service.formats import ACTIONS, Action, ControlRecord
-from stream_lp.service.topics import FOR_EVER, OutputNames
+from stream_lp.service.topics import FOR_EVER, Action, OutputNames
 from stream_lp.settings import setting
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ class ControlSettings:
 
 
 @command(service=ControlSettings, kafka=KafkaSettings)
-@click.argument("action", type=click.Choice(ACTIONS), metavar="ACTION")
+@click.argument("action", type=click.Choice(get_args(Action)), metavar="ACTION")
 @click.argument("node")
 @click.argument("other", required=False)
 @click.option("--yes", is_flag=True, help="Delete without asking, as a script must.")
@@ -58,6 +58,7 @@ def control(
 
     from stream_lp.controls import Control
     from stream_lp.kafka import connect
+    from stream_lp.service.formats import ControlRecord
 
     try:
         record = ControlRecord(*Control(action, node, other).checked())

@@ -10,11 +10,12 @@ from typing import Literal, Self, get_args
 from msgspec import Struct, field
 from msgspec.structs import astuple
 
+from stream_lp.service.topics import Action
+
 #: For each partition's number, the offset of the next record.
 Positions = dict[int, int]
 
 RejectionKind = Literal["unreadable", "stray-time", "wrong-side", "control"]
-Action = Literal["block", "unblock", "dismiss", "undismiss", "delete"]
 ACTIONS: tuple[Action, ...] = get_args(Action)
 
 

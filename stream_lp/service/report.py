@@ -8,7 +8,8 @@ from typing import Any
 from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
-from stream_lp.service.formats import ACTIONS, Action, FrameRecord, Positions, Quality, Tally
+from stream_lp.service.formats import ACTIONS, FrameRecord, Positions, Quality, Tally
+from stream_lp.service.topics import Action
 
 PREFIX = "stream_lp_"
 
