@@ -3,7 +3,8 @@
 import pickle
 import statistics
 import tempfile
-import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,20 +17,18 @@ from stream_lp.cluster.ray_crew import Usage, usage_here
 from stream_lp.cluster.settings import ClusterSettings
 
 _HOUR = 3600
-#: Frames' sizes, as shares of the feed, which lasts 30 days: a day, an hour and two minutes of it.
-_SHARES = 1 / 30, 1 / 720, 1 / 21_600
-# For each size, the first frame follows one of another size, and the last has its bytes counted.
-_TIMED = 3
+#: The minutes of the feed, which lasts 30 days, in a frame; and how many such frames are timed.
+_FRAMES = {2: 5, 60: 3, 360: 1}
 
 
 class Frame(NamedTuple):
     """CPU seconds: of the busiest worker, and of the driver or single process."""
 
-    events: int
+    events: int | str
     worker: float
     driver: float
     wall: float
-    megabytes_sent: float = 0
+    megabytes_sent: float | str = ""
 
 
 class Run(NamedTuple):
@@ -48,23 +47,29 @@ def _usage(predictor: LinkPredictor) -> list[Usage]:
     return [usage_here(), *(crew.usage() if crew else [])]
 
 
-def _close(predictor: LinkPredictor, events: np.ndarray, hour: int) -> Frame:
+def _spent(predictor: LinkPredictor, events: int | str, work: Callable[[], object]) -> Frame:
+    before, wall = _usage(predictor), seconds(work)
+    spent = zip(before, _usage(predictor), strict=True)
+    driver, *workers = (after.cpu_seconds - first.cpu_seconds for first, after in spent)
+    return Frame(events, max(workers, default=0), driver, wall)
+
+
+def _close(predictor: LinkPredictor, events: np.ndarray, hour: int) -> None:
     """Close a frame, and encode its changed lists."""
-    before, started = _usage(predictor), time.perf_counter()
     predictor.ingest(events[:, 0], events[:, 1], np.full(len(events), hour * _HOUR))
     update = predictor.flush()
     for scorer in predictor.settings.scorers:
         sum(map(len, update.lists(scorer)))
-    wall, after = time.perf_counter() - started, _usage(predictor)
-    driver, *workers = (b.cpu_seconds - a.cpu_seconds for a, b in zip(before, after, strict=True))
-    return Frame(len(events), max(workers, default=0), driver, wall)
 
 
-def _megabytes_sent(predictor: LinkPredictor, events: np.ndarray, hour: int) -> float:
-    """Close a frame, adding up all that reaches a worker or the driver."""
+def _megabytes_sent(predictor: LinkPredictor, work: Callable[[], object]) -> float:
+    """Adds up all that reaches a worker or the driver."""
+    if not (crew := getattr(predictor.model, "crew", None)):
+        work()
+        return 0
     import ray
 
-    crew, received = predictor.model.crew, []
+    received = []
     call, scatter, wait = crew.call, crew.scatter, crew.wait
 
     def count(values: Any) -> None:
@@ -74,15 +79,16 @@ def _megabytes_sent(predictor: LinkPredictor, events: np.ndarray, hour: int) -> 
     crew.call = lambda shard, *arguments: count(arguments) or call(shard, *arguments)
     crew.scatter = lambda shard, *arguments: count(arguments) or scatter(shard, *arguments)
     crew.wait = lambda promises: count(promises) or wait(promises)
-    _close(predictor, events, hour)
+    work()
     del crew.call, crew.scatter, crew.wait
     return sum(received) / 1e6
 
 
 def _run(path: Path, workers: int | None) -> Run:
     events = np.memmap(path, np.int64, "r").reshape(-1, 3)
-    sizes = [max(int(len(events) * share), 1) for share in _SHARES]
-    at = len(events) - sum(sizes) * (_TIMED + 2)
+    sizes = {len(events) * minutes // 43_200: timed for minutes, timed in _FRAMES.items()}
+    # Of each size, a first frame follows one of another size, and a last has its bytes counted.
+    at = len(events) - sum(size * (timed + 2) for size, timed in sizes.items())
     hour = int(events[at, 2]) // _HOUR + 2
     with ClusterSettings(workers=workers).started() as where:
         predictor = LinkPredictor("1h", threads=1, where=where)
@@ -93,19 +99,15 @@ def _run(path: Path, workers: int | None) -> Run:
         predictor = LinkPredictor("1h", threads=1, where=where)
         for first in range(0, at, 1_000_000):
             predictor.ingest(*events[first : min(first + 1_000_000, at)].T)
-        predictor.advance(hour * _HOUR)
-        frames = []
-        for size in sizes:
-            timed, sent = [], 0.0
-            for step in range(_TIMED + 2):
-                frame = predictor, events[at : at + size], hour
-                if step <= _TIMED or not workers:
-                    timed.append(_close(*frame))
-                else:
-                    sent = _megabytes_sent(*frame)
+        frames = [_spent(predictor, "All lists anew", partial(predictor.advance, hour * _HOUR))]
+        for size, timed in sizes.items():
+            closings = []
+            for _ in range(timed + 2):
+                closings.append(partial(_close, predictor, events[at : at + size], hour))
                 at, hour = at + size, hour + 1
-            medians = np.median(timed[1 : _TIMED + 1], axis=0)
-            frames.append(Frame(size, *medians[1:4], sent))
+            spent = [_spent(predictor, size, closing)[1:4] for closing in closings[:-1]]
+            sent = _megabytes_sent(predictor, closings[-1])
+            frames.append(Frame(size, *np.median(spent[1:], axis=0), sent))
 
         grown = zip(idle, _usage(predictor), strict=True)
         driver, *others = ((b.memory_bytes - a.memory_bytes) / 1e6 for a, b in grown)
