@@ -17,7 +17,7 @@ def sent(value):
 class LocalCrew:
     def __init__(self, settings, shards, run_bits):
         self.splits = [Split(shard, shards, run_bits) for shard in range(shards)]
-        self.workers = [Worker(settings, 1, split) for split in self.splits]
+        self.workers = [Worker(settings, 2, split) for split in self.splits]
 
     def call(self, shard, method, *arguments):
         return sent(getattr(self.workers[shard], method)(*sent(arguments)))
