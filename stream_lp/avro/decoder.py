@@ -3,6 +3,7 @@
 Each record is read with the schema that it names, so producers may change theirs at any time.
 """
 
+import logging
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -15,6 +16,7 @@ from fastavro.read import SchemaResolutionError
 
 from stream_lp.avro.registry import Registry, Schema
 from stream_lp.avro.schemas import ROOT, AvroSchema, UnusableSchemaError
+from stream_lp.errors import RegistryError, RegistryOutageError
 from stream_lp.events.paths import split_path
 from stream_lp.events.records import (
     HEADER_BYTES,
@@ -27,6 +29,8 @@ from stream_lp.events.records import (
 )
 from stream_lp.events.settings import InputSettings
 from stream_lp.events.shown import shown
+
+log = logging.getLogger(__name__)
 
 #: Gives a record's JSON, or the reason why it has none.
 _Translator = Callable[[bytes], bytes | str]
@@ -82,7 +86,14 @@ class AvroDecoder(RecordDecoder):
         if schema.kind not in (None, "AVRO"):
             raise UnusableSchemaError(f"is {shown(schema.kind)}, but must be Avro or JSON")
         writer = AvroSchema(schema, self._registry, self._keys)
-        return partial(_translate, schema_id, writer, self._successor(schema_id, writer))
+        try:
+            reader = self._successor(schema_id, writer)
+        except RegistryOutageError:
+            raise
+        except RegistryError as error:  # a reader may have the right to schemas, but not subjects
+            log.warning("schema %d gets no later version's defaults: %s", schema_id, error)
+            reader = None
+        return partial(_translate, schema_id, writer, reader)
 
     def _successor(self, schema_id: int, writer: AvroSchema) -> AvroSchema | None:
         """The newest version, if it has a field that this one lacks, by a default or an alias."""

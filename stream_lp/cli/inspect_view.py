@@ -12,6 +12,7 @@ import click
 import msgspec
 import tomli_w
 
+from stream_lp.events.shown import printable
 from stream_lp.inspection.advice import Advice
 from stream_lp.inspection.report import Report
 
@@ -44,7 +45,7 @@ def show(report: Report) -> None:
 
 def _lines(report: Report) -> Iterator[str]:
     source = report.source
-    yield click.style(_safe(f"{source.name} ({source.format})"), bold=True)
+    yield click.style(printable(f"{source.name} ({source.format})"), bold=True)
     yield from _entry("Read", *_reading(report))
     yield ""
     yield from _fields(report)
@@ -57,7 +58,7 @@ def _lines(report: Report) -> Iterator[str]:
 
 def _entry(label: str, *parts: str, colour: str = "cyan") -> Iterator[str]:
     for part in parts:
-        for line in textwrap.wrap(_safe(part), _WIDTH - _LABEL, break_on_hyphens=False):
+        for line in textwrap.wrap(printable(part), _WIDTH - _LABEL, break_on_hyphens=False):
             yield click.style(label.ljust(_LABEL), fg=colour) + line
             label = ""
 
@@ -86,10 +87,10 @@ def _fields(report: Report) -> Iterator[str]:
     rows = [("Used as", "Field", "Holds", "In", "Example")] + [
         (
             _MARKS.get(field.role or "", ""),
-            _safe(field.name)[:40],
+            printable(field.name)[:40],
             field.kind,
             _share(field.present),
-            _safe(field.example or "")[:32],
+            printable(field.example or "")[:32],
         )
         for field in shown
     ]
@@ -141,7 +142,9 @@ def _findings(report: Report) -> Iterator[tuple[str, ...]]:
     else:
         yield "Sides", f"one-sided; ids that are both a src and a dst: {sides.both:,}"
 
-    text = f"about {_bytes(memory.run_bytes)} to run, and {_bytes(memory.replay_bytes)} to replay"
+    text = f"about {_bytes(memory.run_bytes)} at the peak"
+    if memory.replay_bytes > 1.1 * memory.run_bytes:
+        text += f", or {_bytes(memory.replay_bytes)} to replay"
     if memory.run_bytes_in_a_year:
         text += f"; {_bytes(memory.run_bytes_in_a_year)} after a year more at this rate"
     projected = (
@@ -159,8 +162,8 @@ def _disorder(report: Report) -> str:
     if not disorder.share:
         return "none"
     return (
-        f"{_share(disorder.share)} of records come after a later one; 99% are within "
-        f"{_length(disorder.p99_seconds)}, and all within {_length(disorder.max_seconds)}"
+        f"{_share(disorder.share)} of records come after a later one; 99.9% within "
+        f"{_length(disorder.p999_seconds)}, all within {_length(disorder.max_seconds)}"
     )
 
 
@@ -178,11 +181,6 @@ def _assignment(advice: Advice) -> str:
     texts = [tomli_w.dumps({"v": one}).removeprefix("v = ").rstrip("\n") for one in values]
     value = f"[{', '.join(texts)}]" if isinstance(advice.value, list) else texts[0]
     return f"{'' if advice.taken else '# '}{advice.key} = {value}"
-
-
-def _safe(text: str) -> str:
-    """Users' text, which must neither steer a terminal nor end a comment."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def _count(count: int, noun: str) -> str:

@@ -17,7 +17,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_lp.events import arrow
-from stream_lp.events.batch import EventBatch
 from stream_lp.events.columns import sift
 from stream_lp.events.digits import digits_doubt
 from stream_lp.events.filters import Filter
@@ -63,18 +62,14 @@ class Decoded:
     #: Sound records in which nobody meets: a list of no recipients, or a group of one.
     empty: int
 
-    @property
-    def events(self) -> EventBatch:
-        """All at once. Where groups may be large, take `meetings.batches()`."""
-        return self.meetings.events()
-
 
 class RecordDecoder:
     """Reads the fields that the settings name.
 
     >>> values = [b'{"src": 7, "dst": ["a", "b"], "ts": 1.5}', None, b'{"from": 7, "to": 8}']
     >>> decoded = RecordDecoder(InputSettings()).decode(values, [0, 0, 0])
-    >>> decoded.events.src.to_pylist(), decoded.events.ts.tolist(), decoded.tombstones
+    >>> events = decoded.meetings.events()
+    >>> events.src.to_pylist(), events.ts.tolist(), decoded.tombstones
     (['7', '7'], [1500, 1500], 1)
     >>> decoded.rejected
     [(2, "no field 'src' among 'from', 'to'; set src_field to the right one")]

@@ -16,3 +16,12 @@ def shown(value: object) -> str:
     if isinstance(value, int) and value.bit_length() > 4096:
         return f"a number of {value.bit_length()} bits"
     return "null" if value is None else _short.repr(value)
+
+
+def printable(text: str) -> str:
+    r"""Text at full length, with every character that a terminal would act on spelled out.
+
+    >>> print(printable("a\nb\u202e"))
+    a\nb\u202e
+    """
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

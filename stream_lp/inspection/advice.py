@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from stream_lp.events.duration import DAY_MS, parse_duration
 from stream_lp.events.window import Window
-from stream_lp.inspection.memory import Estimator
+from stream_lp.inspection.memory import peak_bytes
 from stream_lp.inspection.shape import Shape
 from stream_lp.inspection.timing import Disorder, Span
 from stream_lp.service.settings import MAX_DEFAULT_LATENESS_MS
@@ -13,6 +13,7 @@ YEAR_MS = 365 * DAY_MS
 #: A horizon is suggested if a year more would take more memory than this.
 MEMORY_BUDGET = 8e9
 
+_MOST_PAIRS_TO_BLEND = 5_000_000
 _WINDOWS = ["1s", "10s", "1m", "10m", "1h", "1d", "1w", "1mo", "1y"]
 _LEAST_FRAMES, _MOST_FRAMES, _EVENTS_IN_A_FRAME = 10, 4200, 50
 _LATENESSES = ["0s", "100ms", "1s", "2s", "6s", "10s", "30s", "1m", "2m", "5m", "10m", "30m"]
@@ -74,24 +75,25 @@ def exclude_for(shape: Shape, forgetting: bool) -> Advice:
     return Advice("exclude", "last-frame", "which links will form, or come back?")
 
 
-def scorers_for(shape: Shape) -> list[Advice]:
+def scorers_for(shape: Shape, pairs: int) -> list[Advice]:
     if shape.sides and shape.sides.two_sided:
         return [
             Advice("two_sided", True, "no id is both a src and a dst"),
             Advice("scorer", ["blend"], "the one that suggests items to users"),
         ]
+    if pairs > _MOST_PAIRS_TO_BLEND:
+        return [Advice("scorer", ["event"], "blend would be slow at this size; try it on a part")]
     return [Advice("scorer", ["blend"], "it learns from the feed; event and lcf are the papers'")]
 
 
-def horizon_for(estimator: Estimator, frame_factor: float, year_factor: float) -> Advice:
+def horizon_for(shape: Shape, scorer: str, frame_factor: float, year_factor: float) -> Advice:
     """The factors say how many times the events that were read a frame holds, and a year more."""
-    shape = estimator.shape
-    if estimator.bytes(year_factor, shape.busiest_frame_events) <= MEMORY_BUDGET:
+    if peak_bytes(shape, scorer, year_factor) <= MEMORY_BUDGET:
         within = shape.repeats.within_frames
         frames = next((one for one in _HORIZONS if one >= (within or 365)), _HORIZONS[-1])
         why = "; 95% of returning pairs are back by then" if within else ""
         return Advice("horizon", frames, f"not needed for memory{why}", taken=False)
-    sizes = {n: estimator.bytes(n * frame_factor, shape.busiest_frame_events) for n in _HORIZONS}
+    sizes = {n: peak_bytes(shape, scorer, n * frame_factor) for n in _HORIZONS}
     frames = max((n for n, size in sizes.items() if size <= MEMORY_BUDGET), default=1)
     return Advice(
         "horizon", frames, f"forgets old pairs, to stay near {sizes[frames] / 1e9:.1f} GB"

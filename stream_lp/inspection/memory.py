@@ -1,16 +1,17 @@
-"""The memory that a graph takes, from the bytes in docs/design.md."""
-
-from dataclasses import dataclass
+"""The memory that a graph takes, from the bytes in docs/design.md and from measured runs."""
 
 import msgspec
 
 from stream_lp.inspection.shape import Shape
+from stream_lp.service.memory import MAX_WAITING
 
 #: Python, the libraries and the loaded kernels.
-_PROCESS = 250e6
+_PROCESS = 200e6
 _PAIR, _NODE, _WAITING_EVENT = 70, 260, 24
-#: For each node, with lists of the default length.
-_SCORER = {"event": 290, "lcf": 290, "blend": 600}
+#: What a scorer adds for each node, with lists of the default length, and for each pair.
+_SCORERS = {"event": (290, 0), "blend": (650, 160)}
+#: Closing a backlog takes room for each pair, up to so many.
+_CLOSING_PAIR, _MOST_CLOSING = 170, 2_000_000
 
 
 class Memory(msgspec.Struct):
@@ -25,18 +26,18 @@ class Memory(msgspec.Struct):
     run_bytes_in_a_year: int | None
 
 
-@dataclass(frozen=True)
-class Estimator:
-    shape: Shape
-    scorers: list[str]
+def size(shape: Shape, factor: float) -> tuple[int, int]:
+    """The nodes and pairs of `factor` times the events that were read."""
+    nodes = round(shape.nodes * factor**shape.node_growth)
+    return nodes, min(round(shape.pairs * factor**shape.pair_growth), nodes * (nodes - 1) // 2)
 
-    def size(self, factor: float) -> tuple[int, int]:
-        """The nodes and pairs of `factor` times the events that were read."""
-        shape = self.shape
-        nodes = round(shape.nodes * factor**shape.node_growth)
-        return nodes, min(round(shape.pairs * factor**shape.pair_growth), nodes * (nodes - 1) // 2)
 
-    def bytes(self, factor: float, waiting: float) -> int:
-        nodes, pairs = self.size(factor)
-        node = _NODE + self.shape.mean_id_bytes + sum(_SCORER[name] for name in self.scorers)
-        return round(_PROCESS + pairs * _PAIR + nodes * node + waiting * _WAITING_EVENT)
+def peak_bytes(shape: Shape, scorer: str, factor: float, waiting: float | None = None) -> int:
+    """With so many events waiting: by default, as many as the service lets a backlog hold."""
+    nodes, pairs = size(shape, factor)
+    if waiting is None:
+        waiting = max(min(factor * shape.events, MAX_WAITING), shape.busiest_frame_events)
+    for_node, for_pair = _SCORERS[scorer]
+    graph = nodes * (_NODE + shape.mean_id_bytes + for_node) + pairs * (_PAIR + for_pair)
+    passing = waiting * _WAITING_EVENT + min(pairs, _MOST_CLOSING) * _CLOSING_PAIR
+    return round(_PROCESS + graph + passing)

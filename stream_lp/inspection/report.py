@@ -10,7 +10,7 @@ from stream_lp.events.window import Window
 from stream_lp.inspection import advice
 from stream_lp.inspection.advice import Advice
 from stream_lp.inspection.guessing import guess, passing
-from stream_lp.inspection.memory import Estimator, Memory
+from stream_lp.inspection.memory import Memory, peak_bytes, size
 from stream_lp.inspection.notes import notes_on
 from stream_lp.inspection.shape import Shape, numbered, shape_of
 from stream_lp.inspection.sources import Sample, Source
@@ -107,20 +107,20 @@ def _model_and_memory(
     shape: Shape, span: Span, window: Window, whole: float
 ) -> tuple[list[Advice], Memory]:
     """`whole` says how many times the events of `shape` there are in all."""
-    scorers = advice.scorers_for(shape)
-    estimator = Estimator(shape, scorers[-1].value)
+    scorers = advice.scorers_for(shape, size(shape, whole)[1])
+    [scorer] = scorers[-1].value
     per_ms = (span.events_per_second or 0) / 1000 / shape.events
     frame, later = per_ms * window.length_ms, whole + per_ms * advice.YEAR_MS
-    horizon = advice.horizon_for(estimator, frame, later)
+    horizon = advice.horizon_for(shape, scorer, frame, later)
     held = min(whole, horizon.value * frame) if horizon.taken else whole
     later = min(later, horizon.value * frame) if horizon.taken else later
-    nodes, pairs = estimator.size(held)
+    nodes, pairs = size(shape, held)
     memory = Memory(
         nodes=nodes,
         pairs=pairs,
-        run_bytes=estimator.bytes(held, shape.busiest_frame_events),
-        replay_bytes=estimator.bytes(held, whole * shape.events),
-        run_bytes_in_a_year=estimator.bytes(later, shape.busiest_frame_events) if per_ms else None,
+        run_bytes=peak_bytes(shape, scorer, held),
+        replay_bytes=peak_bytes(shape, scorer, held, whole * shape.events),
+        run_bytes_in_a_year=peak_bytes(shape, scorer, later) if per_ms else None,
     )
     return [horizon, advice.exclude_for(shape, horizon.taken), *scorers], memory
 

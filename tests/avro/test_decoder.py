@@ -39,7 +39,9 @@ def logical(name, kind="long"):
 )
 def test_times(registry, kind, value, ms):
     send = Producer(registry, record(src="long", dst=["null", "string"], ts=kind))
-    assert rows(decode(registry, [send(src=7, dst="b", ts=value)]).events) == [("7", "b", ms)]
+    assert rows(decode(registry, [send(src=7, dst="b", ts=value)]).meetings.events()) == [
+        ("7", "b", ms)
+    ]
 
 
 def test_nested_records_references_and_a_union_of_kinds(registry):
@@ -59,7 +61,7 @@ def test_nested_records_references_and_a_union_of_kinds(registry):
     ]
     fields = {"src_field": "body.by.id", "dst_field": "body.to[].id", "filters": ("kind=MAIL",)}
     decoded = decode(registry, values, **fields)
-    assert rows(decoded.events) == [(a["id"], b["id"], 77), (a["id"], c["id"], 77)]
+    assert rows(decoded.meetings.events()) == [(a["id"], b["id"], 77), (a["id"], c["id"], 77)]
     assert (decoded.filtered, decoded.tombstones, decoded.rejected) == (1, 1, [])
 
 
@@ -67,7 +69,7 @@ def test_a_union_at_the_top(registry):
     mail = Producer(registry, record("Mail", src="string", dst="string"))
     send = Producer(registry, ["Mail", record("Other", n="int")], references=[mail])
     decoded = decode(registry, [send(src="a", dst="b"), send(n=1)], filters=("src!=null",))
-    assert (rows(decoded.events), decoded.filtered) == ([("a", "b", 77)], 1)
+    assert (rows(decoded.meetings.events()), decoded.filtered) == ([("a", "b", 77)], 1)
 
 
 @pytest.mark.parametrize("name", ["src", "sender"])
@@ -84,13 +86,17 @@ def test_schemas_that_evolve(registry, name):
         old(src="d", dst=4, ts=4),
     ]
     decoded = decode(registry, values, src_field=name, filters=("type=message",))
-    assert rows(decoded.events) == [("a", "1", 1000), ("b", str(2**40), 2000), ("d", "4", 4000)]
+    assert rows(decoded.meetings.events()) == [
+        ("a", "1", 1000),
+        ("b", str(2**40), 2000),
+        ("d", "4", 4000),
+    ]
 
 
 def test_json_that_is_framed_for_the_registry(registry):
     send = Producer(registry, {"$schema": DRAFT_7, "type": "object"}, kind="JSON")
     decoded = decode(registry, [send.header + b'{"src": 1, "dst": 2}'])
-    assert rows(decoded.events) == [("1", "2", 77)]
+    assert rows(decoded.meetings.events()) == [("1", "2", 77)]
 
 
 def test_a_bad_record_is_rejected_with_its_reason_and_harms_no_other(registry):
@@ -117,7 +123,7 @@ def test_a_bad_record_is_rejected_with_its_reason_and_harms_no_other(registry):
         send(src="", dst="b", ts=1): "src is ''",
     }
     decoded = decode(registry, [good, *bad, good])
-    assert rows(decoded.events) == [("a", "b", 1000)] * 2
+    assert rows(decoded.meetings.events()) == [("a", "b", 1000)] * 2
     for (_, reason), expected in zip(decoded.rejected, bad.values(), strict=True):
         assert expected in reason
 
@@ -135,7 +141,7 @@ def test_damage_to_one_record_never_changes_another(registry):
             value[at : at + rng.choice([0, 1, 9])] = rng.choice([b"", HUGE, rng.randbytes(1)])
         values.append(bytes(value))
     decoded = decode(registry, values)
-    found = dict(zip(decoded.positions.tolist(), rows(decoded.events), strict=True))
+    found = dict(zip(decoded.positions.tolist(), rows(decoded.meetings.events()), strict=True))
     assert all(found[n] == ("a", str(n), 86_400_000) for n in range(0, 2000, 2))
     assert len(found) + len(decoded.rejected) == 2000
     assert len(decoded.rejected) > 500

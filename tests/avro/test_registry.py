@@ -1,6 +1,7 @@
 import base64
 import socket
 import ssl
+from contextlib import nullcontext
 
 import pytest
 
@@ -8,7 +9,7 @@ from stream_lp.avro import record_decoder, registry
 from stream_lp.avro.settings import RegistrySettings
 from stream_lp.errors import RegistryError, RegistryOutageError, SettingsError
 from stream_lp.events.settings import InputSettings
-from tests.avro.registry import LocalRegistry, Producer
+from tests.avro.registry import LocalRegistry, Producer, record
 from tests.avro.test_decoder import PLAIN
 from tests.broker import security
 
@@ -41,9 +42,9 @@ def test_an_outage_rejects_nothing_and_passes(local, values, failure):
     with pytest.raises(RegistryOutageError, match=local.url):
         decoder.decode(values)
     local.failure = None
-    assert len(decoder.decode(values).events) == 1
+    assert len(decoder.decode(values).meetings.events()) == 1
     local.failure, asked = failure, len(local.requests)
-    assert len(decoder.decode(values).events) == 1
+    assert len(decoder.decode(values).meetings.events()) == 1
     assert len(local.requests) == asked
 
 
@@ -57,7 +58,7 @@ def test_a_dead_or_silent_server_gives_way_to_the_next(local, values, monkeypatc
         with monkeypatch.context() as patch, pytest.raises(RegistryOutageError):  # noqa: PT012
             patch.setattr(registry, "TIMEOUT", 0.05)
             decoder.decode(values)
-        assert len(decoder.decode(values).events) == 1
+        assert len(decoder.decode(values).meetings.events()) == 1
 
 
 def test_a_schema_that_is_registered_later_is_found(local):
@@ -65,7 +66,7 @@ def test_a_schema_that_is_registered_later_is_found(local):
     assert len(decoder.decode([early] * 50).rejected) == 50
     assert len(local.requests) == 1
     Producer(local.url, PLAIN)
-    assert len(decoder.decode([early]).events) == 1
+    assert len(decoder.decode([early]).meetings.events()) == 1
 
 
 @pytest.mark.parametrize(
@@ -81,7 +82,7 @@ def test_a_schema_that_is_registered_later_is_found(local):
 def test_credentials_are_sent_and_never_shown(local, values, caplog, settings, header):
     caplog.set_level("DEBUG")
     local.credentials = header
-    assert len(decoder_of(local.url, **settings).decode(values).events) == 1
+    assert len(decoder_of(local.url, **settings).decode(values).meetings.events()) == 1
     local.credentials = "another"
     with pytest.raises(RegistryError, match="refuses us") as refusal:
         decoder_of(local.url, **settings).decode(values)
@@ -91,6 +92,18 @@ def test_credentials_are_sent_and_never_shown(local, values, caplog, settings, h
     )
     assert SECRET not in shown
     assert header.split()[1] not in shown
+
+
+@pytest.mark.parametrize("status", [403, 503])
+def test_subjects_may_be_closed_to_us_but_not_down(local, monkeypatch, caplog, status):
+    values = [Producer(local.url, record(src="string", dst="string"))(src="a", dst="b")]
+    answer = local.answer
+    monkeypatch.setattr(
+        local, "answer", lambda to: (status, {}) if "versions" in to else answer(to)
+    )
+    with pytest.raises(RegistryOutageError) if status == 503 else nullcontext():
+        assert len(decoder_of(local.url).decode(values, [5]).meetings) == 1
+        assert "no later version's defaults" in caplog.text
 
 
 def test_mutual_tls(local, values, tmp_path):
@@ -110,7 +123,7 @@ def test_mutual_tls(local, values, tmp_path):
         with pytest.raises(RegistryError, match=r"not trusted .* registry_ca_file"):
             decoder_of(secured.url, **ours).decode(values)
         decoder = decoder_of(secured.url, registry_ca_file=tmp_path / "ca.pem", **ours)
-        assert len(decoder.decode(values).events) == 1
+        assert len(decoder.decode(values).meetings.events()) == 1
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ def test_events_come_back_exactly_and_in_order_of_time(kafka_settings, topic_nam
     assert "Sent 4 of 4" in result.stderr
     with connect(kafka_settings) as cluster:
         values = [values_in(cluster, part) for part in cluster.topic(topic_name).partitions]
-    found = [rows(RecordDecoder(InputSettings()).decode(part).events) for part in values]
+    found = [rows(RecordDecoder(InputSettings()).decode(part).meetings.events()) for part in values]
     assert len(found) == 3
     assert sorted(event for part in found for event in part) == sorted(EVENTS)
     assert [dst for part in found for src, dst, _ in part if src == "7"] == ["NA", "\x1b", "1e5"]

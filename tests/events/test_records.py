@@ -15,7 +15,7 @@ def decode(values, times=None, **settings):
 
 
 def rows(decoded):
-    events = decoded.events
+    events = decoded.meetings.events()
     return list(zip(events.src.tolist(), events.dst.tolist(), events.ts.tolist(), strict=True))
 
 
@@ -67,19 +67,19 @@ def test_records_at_the_limits_pass():
     in_text = GOOD[:-1] + b', "x": "\\"' + b"[" * 1000 + b'"}'
     wide = GOOD[:-1] + b', "x": [' + b"{}," * 1000 + b"1]}"
     values = [nested(MAX_NESTING), GOOD.ljust(MAX_RECORD_BYTES), in_text, wide]
-    assert len(decode(values).events) == 4
+    assert len(decode(values).meetings.events()) == 4
 
 
 def test_ids_come_back_exactly():
     ids = ["alice", "Zoë", 9007199254740993, 7, "7", "007", "NA", "1e5", 2**80]
     decoded = decode([json.dumps({"src": one, "dst": 0}).encode() for one in ids])
-    assert decoded.events.src.tolist() == [str(one) for one in ids]
+    assert decoded.meetings.events().src.tolist() == [str(one) for one in ids]
 
 
 def test_the_records_own_time_serves_only_without_a_time_field():
     untimed, at_zero = b'{"src": 1, "dst": 2}', b'{"src": 1, "dst": 2, "ts": 0}'
     decoded = decode([None, untimed, at_zero, untimed], [1, 5, 6, -1], time_unit="s")
-    assert decoded.events.ts.tolist() == [5, 0]
+    assert decoded.meetings.events().ts.tolist() == [5, 0]
     assert decoded.rejected == [
         (3, "no field 'ts' among 'src', 'dst'; set ts_field to the right one")
     ]

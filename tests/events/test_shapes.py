@@ -116,7 +116,7 @@ def test_every_record_is_accounted_for():
         ],
         filters=('kind.is = "mail"',),
     )
-    assert rows(decoded.events) == [("a", "b", 1000), ("a", "7", 1000), ("a", "c", 1000)]
+    assert rows(decoded.meetings.events()) == [("a", "b", 1000), ("a", "7", 1000), ("a", "c", 1000)]
     assert (decoded.positions.tolist(), decoded.filtered, decoded.empty) == ([0, 9], 4, 1)
     assert decoded.tombstones == 0
     assert [(at, reason[:18]) for at, reason in decoded.rejected] == [

@@ -84,7 +84,7 @@ def mutate(rng, value):
 def outcomes_of(decoder, values):
     """For each record an event, a reason or None."""
     decoded = decoder.decode(values, [STAMP] * len(values))
-    events = decoded.events
+    events = decoded.meetings.events()
     rows = zip(events.src.tolist(), events.dst.tolist(), events.ts.tolist(), strict=True)
     found = dict(zip(decoded.positions.tolist(), rows, strict=True)) | dict(decoded.rejected)
     assert len(found) == len(events) + len(decoded.rejected) == len(values) - values.count(None)
