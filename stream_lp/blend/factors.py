@@ -140,7 +140,7 @@ NEAR_STEP, FAR_STEP = _step(0), _step(1)
 #: Which lanes sum paths of two steps, and of three.
 OF_LENGTH = _rows(*([path.steps == steps for path in PATHS] for steps in (2, 3)))
 PATH_ROW, ACTIVITY_ROW, HISTORY_ROW = range(3)
-_MOST_STRENGTH = 8
+_ONE, _MOST_MEETINGS = np.float32(1), np.float32(9)
 
 
 @subroutine
@@ -164,7 +164,7 @@ def with_event(activity: Lanes, outward: float, meeting: bool, partner: bool) ->
 @subroutine
 def step_weight(step: Singles, contact: Record, now: float) -> Lanes:
     way = load(step, 0) + load(step, 1) * contact.outward
-    strength = 1.0 + load(step, 3) * min(contact.meetings - 1, _MOST_STRENGTH)
+    strength = 1.0 + load(step, 3) * (min(contact.meetings, _MOST_MEETINGS) - _ONE)
     return way * strength / (1.0 + load(step, 2) * (now - contact.moment))
 
 

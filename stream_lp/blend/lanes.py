@@ -102,11 +102,21 @@ def _first(builder: Any, lanes: Any) -> Any:
     return builder.extract_element(lanes, cgutils.int32_t(0))
 
 
-def _total(builder: Any, lanes: Any) -> Any:
-    for distance in 8, 4, 2, 1:
-        partners = ir.Constant(_INTEGERS, [lane ^ distance for lane in range(WIDTH)])
-        lanes = builder.fadd(lanes, builder.shuffle_vector(lanes, lanes, partners))
-    return _first(builder, lanes)
+def _across(combine: Any) -> Any:
+    """An intrinsic that combines all lanes into one number."""
+
+    def build(builder: Any, lanes: Any) -> Any:
+        for distance in 8, 4, 2, 1:
+            partners = ir.Constant(_INTEGERS, [lane ^ distance for lane in range(WIDTH)])
+            lanes = combine(builder, lanes, builder.shuffle_vector(lanes, lanes, partners))
+        return _first(builder, lanes)
+
+    return intrinsic(lambda _, lanes: (types.float32(lanes), _lane_by_lane(build)))
+
+
+def _count_at_least(builder: Any, lanes: Any, least: Any) -> Any:
+    bits = builder.bitcast(builder.fcmp_ordered(">=", lanes, least), ir.IntType(WIDTH))
+    return builder.ctpop(bits)
 
 
 def _larger(builder: Any, one: Any, other: Any) -> Any:
@@ -126,7 +136,8 @@ def _power_of_two(builder: Any, whole: Any) -> Any:
 #: `(array, row)` reads, and `(array, row, lanes)` writes, a row of 16 in a contiguous array.
 load, store = intrinsic(_load), intrinsic(_store)
 first = intrinsic(lambda _, lanes: (types.float32(lanes), _lane_by_lane(_first)))
-total = intrinsic(lambda _, lanes: (types.float32(lanes), _lane_by_lane(_total)))
+total, largest = _across(ir.IRBuilder.fadd), _across(_larger)
+count_at_least = intrinsic(lambda _, a, b: (types.uint16(a, b), _lane_by_lane(_count_at_least)))
 larger = intrinsic(lambda _, one, other: (_LANES(one, other), _lane_by_lane(_larger)))
 #: Of positive numbers. It is exact at powers of two and straight between them: 0.09 low at worst.
 log2 = intrinsic(lambda _, lanes: (_LANES(lanes), _lane_by_lane(_log2)))

@@ -21,10 +21,11 @@ from stream_lp.shard import Shard
 from stream_lp.threads import run_together, threads_for
 
 # A frame also rewrites this many lists, and this many for each node that had an event.
-_SPARE_LISTS, _LISTS_PER_NODE = 48, 3
+_SPARE_LISTS, _LISTS_PER_NODE = 48, 4
 # It learns from this many of those nodes, and this share of them: more while it is young.
 _LESSONS, _LESSON_SHARE, _EARLY_SHARE, _EARLY_LESSONS = 12, 1 / 8, 1 / 2, 4000
 _POPULAR_NODES = 192
+_REST = 0.5
 _ROWS_PER_THREAD = 150
 # The spacing of ticks is a running mean of this many, which one long silence cannot swamp.
 _SPACINGS, _LONGEST_SPACING = 32, 8
@@ -92,8 +93,9 @@ class Ranker:
         if not self._settings.two_sided:
             keys = np.concatenate([keys, keys_of(events.dst, events.src)])
         meetings = _distinct(keys)
+        nodes = _distinct((meetings >> 32).astype(np.uint32))
+        self._active = len(nodes)
         if self.learns:
-            nodes = _distinct((meetings >> 32).astype(np.uint32))
             nodes = nodes[self.past.members["size"][nodes] > 0]
             early = min(_EARLY_SHARE * len(nodes), _EARLY_LESSONS - self.progress.lessons)
             nodes = self._shuffled(nodes)[: _LESSONS + int(max(_LESSON_SHARE * len(nodes), early))]
@@ -105,9 +107,10 @@ class Ranker:
         """Follow the graph through a frame. `lost` says whether any pair has expired in it."""
         shard, progress = self._shard, self.progress
         stale = self._with_those_naming_the_departed(outdated) if lost else outdated
-        half_the_rest = max(shard.census.node_count - len(stale), 0) // 2
+        half_the_rest = int(max(shard.census.node_count - len(stale), 0) * _REST)
         nodes = self._take(
-            stale, min(_SPARE_LISTS + _LISTS_PER_NODE * len(outdated), half_the_rest)
+            stale,
+            max(min(_SPARE_LISTS + _LISTS_PER_NODE * self._active - len(stale), half_the_rest), 0),
         )
         if self.learns:
             lists = self.shelf, self.past, shard.ranks, progress.tick, self._shuffled(nodes)

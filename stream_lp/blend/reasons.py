@@ -12,7 +12,17 @@ from stream_lp.arrays import Floats, Nodes
 from stream_lp.blend import chances, factors
 from stream_lp.blend.lanes import load, total
 from stream_lp.blend.ranker import Ranker
-from stream_lp.blend.rows import BARRED, Row, World, clear, score_row, slot_of, terms_of
+from stream_lp.blend.rows import (
+    BARRED,
+    Row,
+    World,
+    clear,
+    is_linked,
+    score_row,
+    slot_of,
+    term_of_link,
+    terms_of,
+)
 from stream_lp.blend.sides import ITEM, USER
 from stream_lp.jit import kernel
 from stream_lp.scoring.reasons import Reasons
@@ -72,18 +82,19 @@ def _examine(world: World, row: Row, node: int, others: Nodes, keys: Floats, ter
     ordinary = candidates = 0.0
     for place in range(1, count + 1):
         if row.scores[place] != BARRED:
-            ordinary += total(terms_of(world, row, node, row.candidates[place], 0, -1)[1])
+            ordinary += total(terms_of(world, row, row.candidates[place], 0)[1])
             candidates += 1
     ordinary /= max(candidates, 1)
 
     for index in range(len(others)):
         other = others[index]
         place, slot = row.places[other], slot_of(world, row, node, other)
-        paths, activity, linked = terms_of(world, row, node, other, place, slot)
-        score = total(paths + activity + linked)
-        keys[index] = score - np.float32(mass) if candidates else 0.0
+        paths, activity = terms_of(world, row, other, place)
+        link = term_of_link(world, row, node, place, slot) if is_linked(world, slot) else 0.0
+        score = total(paths + activity) + np.float32(link)
+        keys[index] = np.float32(score - mass) if candidates else 0.0
         terms[index, _WEDGES] = total(paths * load(factors.OF_LENGTH, 0))
         terms[index, _THREE_STEPS] = total(paths * load(factors.OF_LENGTH, 1))
-        terms[index, _ACTIVITY], terms[index, _MEETINGS] = total(activity) - ordinary, total(linked)
+        terms[index, _ACTIVITY], terms[index, _MEETINGS] = total(activity) - ordinary, link
     keys[-1] = ordinary - mass if candidates else 0.0
     clear(row, count)

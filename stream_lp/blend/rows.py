@@ -11,10 +11,23 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from stream_lp.arrays import Counts, Hashes, Integers, Nodes, Records
+from stream_lp.arrays import Counts, Hashes, Integers, Nodes, Record, Records
 from stream_lp.blend import factors
 from stream_lp.blend.factors import HISTORY_ROW, PATH_ROW, damping, factors_of, step_weight
-from stream_lp.blend.lanes import WIDTH, Lanes, Singles, exp2, first, load, log2, store, total
+from stream_lp.blend.lanes import (
+    WIDTH,
+    Lanes,
+    Singles,
+    count_at_least,
+    exp2,
+    first,
+    larger,
+    largest,
+    load,
+    log2,
+    store,
+    total,
+)
 from stream_lp.blend.past import (
     BURST_LASTS,
     EVENTS_LAST,
@@ -31,7 +44,7 @@ from stream_lp.graph.rewards import Rewards, earn
 from stream_lp.intrinsics import prefetch
 from stream_lp.jit import kernel, signed, subroutine, unsigned
 from stream_lp.scoring import topk
-from stream_lp.scoring.hidden import hidden_from, is_hidden
+from stream_lp.scoring.hidden import candidate_of, hidden_from, is_hidden
 
 #: The weights are a row for paths and one for activity in each context, then one for history. A
 #: context's rows count as far as it holds: the first always, the last for a linked candidate.
@@ -40,9 +53,10 @@ LINKED = len(CONTEXTS) - 1
 HISTORY_WEIGHTS = 2 * len(CONTEXTS)
 BARRED = np.float32(-1e30)
 
-_WEDGES = 768
+_WEDGES = 2048
 _ALIKE, _CONTACTS_OF_ALIKE = 10, 24
 _POPULAR = 32
+_AHEAD = 12
 
 
 class World(NamedTuple):
@@ -74,7 +88,9 @@ class Row(NamedTuple):
     offsets: Counts
     candidates: Nodes
     sums: Singles
+    terms: Singles
     scores: Singles
+    maxima: Singles
     alike: topk.TopLists
     contexts: Singles
     #: For the row's node: the weights of paths and activity; then a row of working memory.
@@ -88,7 +104,9 @@ class Row(NamedTuple):
             np.zeros(nodes, np.uint32),
             np.zeros(most, np.uint32),
             np.zeros((most, WIDTH), np.float32),
+            np.zeros((most, WIDTH), np.float32),
             np.zeros(most, np.float32),
+            np.zeros(WIDTH, np.float32),
             topk.TopLists.empty(1, _ALIKE),
             np.ones(LINKED, np.float32),
             np.zeros((3, WIDTH), np.float32),
@@ -102,13 +120,13 @@ def per_reward(rewards: Rewards, frame: int) -> float:
 
 
 @subroutine
-def _admit(row: Row, node: int, count: int) -> int:
-    """Give a node a place if it has none, without a branch. Returns the new count."""
+def _admit(row: Row, node: int, count: int) -> tuple[int, int]:
+    """Give a node a place if it has none, without a branch. Returns it, and the new count."""
     place = signed(row.places[node])
     count += place == 0
     place = place if place else count
     row.places[node], row.candidates[unsigned(place)] = place, node
-    return count
+    return place, count
 
 
 @subroutine
@@ -116,10 +134,35 @@ def _walk(world: World, row: Row, through: int, weight: Lanes, most: int, count:
     """Extend paths that have come to a node by its latest contacts."""
     weight = weight * damping(world.segments[through].degree)
     for contact in contacts_at(world.past, through)[:most]:
-        count = _admit(row, contact.partner, count)
-        place, step = row.places[contact.partner], step_weight(factors.FAR_STEP, contact, world.now)
+        step = step_weight(factors.FAR_STEP, contact, world.now)
+        place, count = _admit(row, contact.partner, count)
         store(row.sums, place, load(row.sums, place) + weight * step)
     return count
+
+
+@subroutine
+def _note_maxima(row: Row, count: int) -> float:
+    """Note the best of every sixteenth score, for each lane. Returns the best of all."""
+    store(row.scores[count + 1 :], 0, BARRED)
+    maxima = load(row.scores, 0)
+    for block in range(1, count // WIDTH + 1):
+        maxima = larger(maxima, load(row.scores, block))
+    store(row.maxima, 0, maxima)
+    return largest(maxima)  # type: ignore[no-any-return]
+
+
+@subroutine
+def select_best(row: Row, count: int, ranks: Hashes, head: Record, entries: Records) -> None:
+    """Fill a list with the best candidates, with their scores for keys."""
+    # The k-th of the lanes' maxima is at most the k-th score, and spares most insertions.
+    maxima, least = load(row.maxima, 0), BARRED
+    for maximum in row.maxima:
+        least = max(least, maximum if count_at_least(maxima, maximum) >= len(entries) else BARRED)
+    topk.clear(head)
+    for place in range(1, count + 1):
+        score = row.scores[unsigned(place)]
+        if score >= least and score != BARRED:
+            topk.insert(head, entries, ranks, score, row.candidates[place], 0)
 
 
 @subroutine
@@ -127,7 +170,7 @@ def _follow_paths(world: World, row: Row, node: int) -> int:
     own, members = contacts_at(world.past, node), world.past.members
     count, wedges = 0, _WEDGES
     for contact in own:
-        count = _admit(row, contact.partner, count)
+        _, count = _admit(row, contact.partner, count)
         prefetch(world.past.contacts, members[contact.partner].start)
         prefetch(world.segments, contact.partner)
     for place in range(len(own)):
@@ -138,12 +181,11 @@ def _follow_paths(world: World, row: Row, node: int) -> int:
         count, wedges = _walk(world, row, contact.partner, weight, most, count), wedges - most
 
     head, alike = row.alike.heads[0], row.alike.entries[0]
-    topk.clear(head)
-    head.floor = 0.0
-    for place in range(1, count + 1):
-        likeness = row.sums[place, factors.LIKENESS]
-        if likeness >= head.floor and row.candidates[place] != node:
-            topk.insert(head, alike, world.ranks, likeness, row.candidates[place], 0)
+    for place in range(count + 1):
+        row.scores[place] = row.sums[place, factors.LIKENESS] or BARRED
+    row.scores[row.places[node]] = BARRED
+    _note_maxima(row, count)
+    select_best(row, count, world.ranks, head, alike)
     for entry in alike[: head.size]:
         prefetch(world.past.contacts, members[entry.node].start)
     for entry in alike[: head.size]:
@@ -163,15 +205,6 @@ def slot_of(world: World, row: Row, node: int, other: int) -> int:
 @subroutine
 def is_linked(world: World, slot: int) -> bool:
     return slot >= 0 and bool(world.slots.frame[slot] > 0)
-
-
-@subroutine
-def _may_list(world: World, hidden: Integers, node: int, other: int, slot: int) -> bool:
-    if other == node or world.past.members[other].side == USER:
-        return False
-    if slot >= 0 and world.slots.frame[slot] >= world.excluded_from:
-        return False
-    return not (len(hidden) and is_hidden(hidden, node, other))
 
 
 @subroutine
@@ -217,17 +250,45 @@ def paths_to(row: Row, place: int) -> Lanes:
 
 
 @subroutine
-def terms_of(
-    world: World, row: Row, node: int, other: int, place: int, slot: int
-) -> tuple[Lanes, Lanes, Lanes]:
-    """What each path, each kind of activity, and being linked add to a score."""
+def terms_of(world: World, row: Row, other: int, place: int) -> tuple[Lanes, Lanes]:
+    """What each path, and each kind of activity, adds to a score."""
     paths, activity = paths_to(row, place), activity_of(world.past, other, world.now)
-    linked = paths * 0.0
-    if is_linked(world, slot):
-        linked = history_of(world, row, node, place, slot) * load(world.weights, HISTORY_WEIGHTS)
-        linked += paths * load(world.weights, 2 * LINKED)
-        linked += activity * load(world.weights, 2 * LINKED + 1)
-    return paths * load(row.weights, 0), activity * load(row.weights, 1), linked
+    return paths * load(row.weights, 0), activity * load(row.weights, 1)
+
+
+@subroutine
+def term_of_link(world: World, row: Row, node: int, place: int, slot: int) -> float:
+    """What it adds to a score that the pair is in the graph."""
+    activity = activity_of(world.past, world.slots.neighbour[slot], world.now)
+    terms = history_of(world, row, node, place, slot) * load(world.weights, HISTORY_WEIGHTS)
+    terms += paths_to(row, place) * load(world.weights, 2 * LINKED)
+    return total(terms + activity * load(world.weights, 2 * LINKED + 1))  # type: ignore[no-any-return]
+
+
+@subroutine
+def _add_popular(world: World, row: Row, node: int, hidden: Integers, count: int) -> int:
+    wanted = _POPULAR + world.top_k
+    for other in world.popular:
+        slot = slot_of(world, row, node, other)
+        excluded = slot >= 0 and world.slots.frame[slot] >= world.excluded_from
+        if not (excluded or other == node or (len(hidden) and is_hidden(hidden, node, other))):
+            count, wanted = _admit(row, other, count)[1], wanted - 1
+            if not wanted:
+                break
+    return count
+
+
+@subroutine
+def _score_as_unlinked(world: World, row: Row, count: int) -> None:
+    # Short loops without branches, so that the processor works on many candidates at once.
+    for place in range(1, count + 1):
+        ahead = row.candidates[unsigned(place + _AHEAD)]
+        prefetch(world.past.activity[ahead], 0)
+        prefetch(world.past.members, ahead)
+        paths, activity = terms_of(world, row, row.candidates[unsigned(place)], place)
+        store(row.terms, place, paths + activity)
+    for place in range(1, count + 1):
+        row.scores[unsigned(place)] = total(load(row.terms, place))
 
 
 @kernel
@@ -240,30 +301,27 @@ def score_row(world: World, row: Row, node: int) -> tuple[int, float]:
     neighbours = neighbours_ever(world.segments, world.slots, node)
     for offset in range(len(neighbours)):
         row.offsets[neighbours[offset]] = offset
-    hidden, count = hidden_from(world.hidden, node), _follow_paths(world, row, node)
-    wanted = _POPULAR + world.top_k
-    for other in world.popular:
-        if _may_list(world, hidden, node, other, slot_of(world, row, node, other)):
-            count, wanted = _admit(row, other, count), wanted - 1
-            if not wanted:
-                break
-
+    hidden = hidden_from(world.hidden, node)
+    count = _add_popular(world, row, node, hidden, _follow_paths(world, row, node))
     _set_weights(world, row, node)
-    best = row.scores[0] = BARRED
-    for place in range(1, count + 1):
-        ahead = row.candidates[min(place + 8, count)]
-        prefetch(world.past.activity[ahead], 0)
-        prefetch(world.past.members, ahead)
-        other, score = row.candidates[place], BARRED
-        slot = slot_of(world, row, node, other)
-        if _may_list(world, hidden, node, other, slot):
-            paths, activity, linked = terms_of(world, row, node, other, place, slot)
-            score = total(paths + activity + linked)
-        row.scores[place], best = score, max(best, score)
+    _score_as_unlinked(world, row, count)
 
+    for offset in range(len(neighbours)):
+        place, slot = row.places[neighbours[offset]], world.segments[node].start + offset
+        if place and world.slots.frame[slot] >= world.excluded_from:
+            row.scores[place] = BARRED
+        elif place:
+            row.scores[place] += term_of_link(world, row, node, place, slot)
+    for key in hidden:
+        row.scores[row.places[candidate_of(key)]] = BARRED
+    for place in range(1, count + 1 if world.past.members[node].side else 0):
+        is_user = world.past.members[row.candidates[place]].side == USER
+        row.scores[place] = BARRED if is_user else row.scores[place]
+    row.scores[0] = row.scores[row.places[node]] = BARRED
+
+    best = _note_maxima(row, count)
     if best == BARRED:
         return count, math.inf
-    store(row.scores[count + 1 :], 0, BARRED)
     mass = exp2(load(row.scores, 0) - best)
     for block in range(1, count // WIDTH + 1):
         mass += exp2(load(row.scores, block) - best)
@@ -273,5 +331,5 @@ def score_row(world: World, row: Row, node: int) -> tuple[int, float]:
 @subroutine
 def clear(row: Row, count: int) -> None:
     for place in range(1, count + 1):
-        row.places[row.candidates[place]] = 0
+        row.places[row.candidates[unsigned(place)]] = 0
         store(row.sums, place, 0.0)

@@ -8,7 +8,7 @@ from stream_lp.arrays import Counts, Floats, Hashes, Integers, Nodes, Records
 from stream_lp.blend.chances import Shelf, chance_of, odds_of_list
 from stream_lp.blend.lanes import Singles, load, total
 from stream_lp.blend.past import activity_of
-from stream_lp.blend.rows import BARRED, Row, World, clear, is_linked, score_row, slot_of
+from stream_lp.blend.rows import Row, World, clear, is_linked, score_row, select_best, slot_of
 from stream_lp.blend.schedule import interval
 from stream_lp.blend.sides import ITEM, USER
 from stream_lp.graph.changes import Changes
@@ -29,14 +29,12 @@ def _write(world: World, row: Row, shelf: Shelf, calibration: Singles, node: int
     if not world.segments[node].degree or world.past.members[node].side == ITEM:
         return math.inf
     count, mass = score_row(world, row, node)
-    for place in range(1, count + 1):
-        key = row.scores[place] - np.float32(mass)
-        if key >= head.floor and row.scores[place] != BARRED:
-            topk.insert(head, entries, world.ranks, key, row.candidates[place], 0)
+    select_best(row, count, world.ranks, head, entries)
     clear(row, count)
 
     hits, odds = 0.0, odds_of_list(calibration, world.past, node, world.now, 0)
     for entry in entries[: head.size]:
+        entry.key = np.float32(entry.key - mass)
         entry.detail = is_linked(world, slot_of(world, row, node, entry.node))
         hits += chance_of(calibration, odds, entry.key)
     return interval(hits)
