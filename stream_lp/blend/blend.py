@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_lp.arrays import Bytes, Floats, Hashes, Integers, Nodes, State
-from stream_lp.blend import chances, reasons, saving, sides, writing
+from stream_lp.blend import chances, reasons, saving, sides
 from stream_lp.blend.past import Timeline
 from stream_lp.blend.ranker import Ranker
 from stream_lp.events.batch import EventBatch
@@ -121,7 +121,7 @@ class Blend(Shard):
                 return []
         meetings = self.ranker.study(timeline)
         changes, ends = self.apply(events, numbering, index + numbering)
-        self.ranker.follow(timeline, meetings, self._outdated(changes), ends.expired > 0)
+        self.ranker.follow(timeline, meetings, changes, ends.expired > 0)
         return [ends]
 
     def _without_clashes(self, events: Events, timeline: Timeline) -> tuple[Events, Timeline]:
@@ -140,7 +140,7 @@ class Blend(Shard):
         parts = []
         while self.census.frame < through:
             changes, ends = self.apply(NO_EVENTS, 0, min(self._next_stop(), through))
-            self.ranker.follow_silence(self._outdated(changes), ends.expired > 0)
+            self.ranker.follow_silence(changes, ends.expired > 0)
             parts.append(ends)
         return parts
 
@@ -153,10 +153,6 @@ class Blend(Shard):
             return self.graph.horizon
         oldest = nodes["oldest_frame"].min(where=nodes["degree"] > 0, initial=1 << 61)
         return int(oldest) + self.settings.horizon
-
-    def _outdated(self, changes: Changes) -> Nodes:
-        nodes = np.empty(len(changes.visits), np.uint32)
-        return nodes[: writing.outdated(changes, self.settings.exclude == "last-frame", nodes)]
 
     def _listing(self, nodes: Nodes, width: int) -> Listing:
         ranker, entries = self.ranker, np.zeros((len(nodes), width), ENTRY)

@@ -14,18 +14,20 @@ from stream_lp.blend import chances, schedule, training, writing
 from stream_lp.blend.past import MOST_CONTACTS, Past, Timeline, forget_unlinked, remember
 from stream_lp.blend.rows import Row, World, per_reward
 from stream_lp.blend.schedule import Schedule
+from stream_lp.graph.changes import Changes
 from stream_lp.graph.ids import scramble
 from stream_lp.scoring.hidden import keys_of
 from stream_lp.scoring.topk import TopLists
 from stream_lp.shard import Shard
 from stream_lp.threads import run_together, threads_for
 
-# A frame also rewrites this many lists, and this many for each node that had an event.
-_SPARE_LISTS, _LISTS_PER_NODE = 48, 4
-# It learns from this many of those nodes, and this share of them: more while it is young.
+# What a frame may spend on lists, in the schedule's units, and for each node that had an event.
+_BUDGET, _BUDGET_PER_NODE = 100, 11
+# Of the lists that it need not rewrite, it takes this share at most, which spares subscribers.
+_MOST_OF_THE_REST = 1 / 2
+# It learns from this many of the nodes with an event, and this share of them: more while young.
 _LESSONS, _LESSON_SHARE, _EARLY_SHARE, _EARLY_LESSONS = 12, 1 / 8, 1 / 2, 4000
 _POPULAR_NODES = 192
-_REST = 0.5
 _ROWS_PER_THREAD = 150
 # The spacing of ticks is a running mean of this many, which one long silence cannot swamp.
 _SPACINGS, _LONGEST_SPACING = 32, 8
@@ -93,9 +95,8 @@ class Ranker:
         if not self._settings.two_sided:
             keys = np.concatenate([keys, keys_of(events.dst, events.src)])
         meetings = _distinct(keys)
-        nodes = _distinct((meetings >> 32).astype(np.uint32))
-        self._active = len(nodes)
         if self.learns:
+            nodes = _distinct((meetings >> 32).astype(np.uint32))
             nodes = nodes[self.past.members["size"][nodes] > 0]
             early = min(_EARLY_SHARE * len(nodes), _EARLY_LESSONS - self.progress.lessons)
             nodes = self._shuffled(nodes)[: _LESSONS + int(max(_LESSON_SHARE * len(nodes), early))]
@@ -103,15 +104,11 @@ class Ranker:
             self.progress.lessons += len(nodes)
         return meetings
 
-    def follow(self, events: Timeline, meetings: Integers, outdated: Nodes, lost: bool) -> None:
+    def follow(self, events: Timeline, meetings: Integers, changes: Changes, lost: bool) -> None:
         """Follow the graph through a frame. `lost` says whether any pair has expired in it."""
-        shard, progress = self._shard, self.progress
+        shard, progress, outdated = self._shard, self.progress, self._outdated(changes)
         stale = self._with_those_naming_the_departed(outdated) if lost else outdated
-        half_the_rest = int(max(shard.census.node_count - len(stale), 0) * _REST)
-        nodes = self._take(
-            stale,
-            max(min(_SPARE_LISTS + _LISTS_PER_NODE * self._active - len(stale), half_the_rest), 0),
-        )
+        nodes = self._take(stale, int(np.count_nonzero(changes.visits["active"])))
         if self.learns:
             lists = self.shelf, self.past, shard.ranks, progress.tick, self._shuffled(nodes)
             chances.calibrate(self.calibration, *lists, meetings)
@@ -135,8 +132,9 @@ class Ranker:
 
     # Other changes
 
-    def follow_silence(self, outdated: Nodes, lost: bool) -> None:
+    def follow_silence(self, changes: Changes, lost: bool) -> None:
         """Follow the graph through frames without events."""
+        outdated = self._outdated(changes)
         if lost:
             self._forget_unlinked(outdated)
             outdated = self._with_those_naming_the_departed(outdated)
@@ -176,11 +174,18 @@ class Ranker:
             self._rewritten = [_distinct(np.concatenate(self._rewritten))]
             self._rewritten_count = len(self._rewritten[0])
 
-    def _take(self, stale: Nodes, spare: int) -> Nodes:
-        """The stale lists, and up to `spare` of those that are due first."""
-        nodes, progress = np.append(stale, np.empty(spare, np.uint32)), self.progress
+    def _outdated(self, changes: Changes) -> Nodes:
+        nodes = np.empty(len(changes.visits), np.uint32)
+        return nodes[: writing.outdated(changes, self._settings.exclude == "last-frame", nodes)]
+
+    def _take(self, stale: Nodes, active: int) -> Nodes:
+        """The stale lists, and as many of those due first as a frame's active nodes pay for."""
+        shard, progress = self._shard, self.progress
+        budget = _BUDGET + _BUDGET_PER_NODE * active
+        most = min(budget, int(max(shard.census.node_count - len(stale), 0) * _MOST_OF_THE_REST))
+        nodes = np.append(stale, np.empty(most, np.uint32))
         count, progress.clock = schedule.take(
-            self.schedule, self._shard.ranks, progress.clock, nodes, len(stale)
+            self.schedule, shard.ranks, self.past.members, progress.clock, budget, nodes, len(stale)
         )
         return nodes[:count]
 

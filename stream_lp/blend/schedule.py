@@ -1,8 +1,8 @@
 """Which lists to rewrite, of those whose nodes had no event.
 
 Each list is *due* at a time on a clock of the schedule's own, and the earliest are taken first. A
-rewritten list is due again the sooner, the more hits it expects. So busy nodes' lists stay fresh,
-and every list has its turn. Taking a list costs the logarithm of the number of nodes.
+rewritten list is due again the sooner, the more hits it expects for its cost. So busy nodes' lists
+stay fresh, and every list has its turn. Taking one costs the logarithm of the nodes' number.
 """
 
 import math
@@ -10,11 +10,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from stream_lp.arrays import Floats, Hashes, Nodes
+from stream_lp.arrays import Floats, Hashes, Nodes, Record, Records
 from stream_lp.jit import kernel, subroutine
 
-_EAGERNESS = 0.6
+_EAGERNESS = 0.8
 _LEAST_HITS = 1e-6
+_CONTACTS_PER_UNIT = 16
 
 
 class Schedule(NamedTuple):
@@ -32,8 +33,14 @@ class Schedule(NamedTuple):
 
 
 @subroutine
-def interval(expected_hits: float) -> float:
-    return float(max(expected_hits, _LEAST_HITS) ** -_EAGERNESS)
+def _cost(member: Record) -> float:
+    """Roughly what a list takes to write, as a multiple of a newcomer's."""
+    return float(1 + member.size / _CONTACTS_PER_UNIT)
+
+
+@subroutine
+def interval(member: Record, expected_hits: float) -> float:
+    return float((_cost(member) / max(expected_hits, _LEAST_HITS)) ** _EAGERNESS)
 
 
 @subroutine
@@ -63,16 +70,26 @@ def _set_due(schedule: Schedule, ranks: Hashes, node: int, due: float) -> None:
 
 @kernel
 def take(
-    schedule: Schedule, ranks: Hashes, clock: float, nodes: Nodes, given: int
+    schedule: Schedule,
+    ranks: Hashes,
+    members: Records,
+    clock: float,
+    budget: float,
+    nodes: Nodes,
+    given: int,
 ) -> tuple[int, float]:
-    """Take out the first `given` nodes, and add the earliest. Returns their count and the clock."""
+    """Take out the first `given` nodes, and add the earliest while there is room and budget.
+
+    Returns their count, and the clock.
+    """
     for index in range(len(nodes)):
         if index >= given:
             nodes[index] = schedule.winners[1]
-            if schedule.due[nodes[index]] == math.inf:
+            if budget <= 0 or schedule.due[nodes[index]] == math.inf:
                 return index, clock
             clock = max(clock, schedule.due[nodes[index]])
         _set_due(schedule, ranks, nodes[index], math.inf)
+        budget -= _cost(members[nodes[index]])
     return len(nodes), clock
 
 

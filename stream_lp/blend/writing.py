@@ -37,7 +37,7 @@ def _write(world: World, row: Row, shelf: Shelf, calibration: Singles, node: int
         entry.key = np.float32(entry.key - mass)
         entry.detail = is_linked(world, slot_of(world, row, node, entry.node))
         hits += chance_of(calibration, odds, entry.key)
-    return interval(hits)
+    return interval(world.past.members[node], hits)
 
 
 @kernel
