@@ -18,7 +18,6 @@ from stream_lp.blend.ranker import Ranker
 from stream_lp.events.batch import EventBatch
 from stream_lp.events.window import Window
 from stream_lp.graph.census import Kinds
-from stream_lp.graph.changes import Changes
 from stream_lp.graph.ids import NodeIds
 from stream_lp.graph.waiting import NO_EVENTS, Events, WaitingEvents
 from stream_lp.scoring import listing
@@ -156,8 +155,8 @@ class Blend(Shard):
 
     def _listing(self, nodes: Nodes, width: int) -> Listing:
         ranker, entries = self.ranker, np.zeros((len(nodes), width), ENTRY)
-        weights, progress = ranker.calibration.weights, ranker.progress
-        chances.read_lists(ranker.shelf, ranker.past, weights, progress.tick, nodes, entries)
+        weights, tick = ranker.calibration.weights, ranker.progress.tick
+        chances.read_lists(ranker.shelf, ranker.past, weights, tick, nodes, entries)
         sizes = np.minimum(ranker.shelf.lists.heads["size"][nodes], width).astype(np.uint32)
         rows = np.arange(len(nodes), dtype=np.uint32)
-        return Listing(nodes, rows, sizes, entries, 1 / progress.spacing)
+        return Listing(nodes, rows, sizes, entries, ranker.busy_chance)

@@ -77,6 +77,12 @@ class Ranker:
         self.schedule = Schedule.of(due, self._shard.ranks)
         self._rows.clear()
 
+    @property
+    def busy_chance(self) -> float:
+        """The chance that the next frame has any event. It falls in an unusually long silence."""
+        spacing, silence = self.progress.spacing, self._shard.census.frame - self.progress.frame
+        return 1 / max(spacing, (spacing + silence + 1) / 2)
+
     def world(self) -> World:
         shard, settings = self._shard, self._settings
         graph, frame = shard.graph, shard.census.frame

@@ -46,7 +46,7 @@ def examine(ranker: Ranker, node: int, others: Nodes) -> Examined:
     keys, terms = np.empty(len(others) + 1), np.empty((len(others), len(_TERMS)))
     _examine(world, Row.empty(len(world.ranks), world.top_k), node, others, keys, terms)
     chances.to_chances(world.past, ranker.calibration.weights, ranker.progress.tick, node, keys)
-    keys *= 1 / ranker.progress.spacing
+    keys *= ranker.busy_chance
     members = world.past.members
     possible = (world.segments["degree"][others] > 0) & (members["side"][others] != USER)
     possible &= others != node
