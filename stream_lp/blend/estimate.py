@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stream_lp.blend.lanes import WIDTH, Singles, load, store, total
+from stream_lp.blend.lanes import WIDTH, Singles, load, store, total, zero_rows
 from stream_lp.jit import kernel
 
 #: The rows of `Estimate.vectors`. The last two are working memory; the caller fills `EXAMPLE`.
@@ -27,7 +27,9 @@ class Estimate(NamedTuple):
         vectors = np.zeros((_STEP + 1, np.size(weights)), np.float32)
         vectors[WEIGHTS], vectors[FIRST_DOUBT] = np.ravel(weights), np.ravel(variances)
         vectors[DRIFT] = drift * vectors[FIRST_DOUBT]
-        return cls(vectors, np.diag(vectors[FIRST_DOUBT]))
+        covariance = zero_rows(len(vectors[0]) ** 2 // WIDTH).reshape(len(vectors[0]), -1)
+        np.fill_diagonal(covariance, vectors[FIRST_DOUBT])
+        return cls(vectors, covariance)
 
     @property
     def weights(self) -> Singles:

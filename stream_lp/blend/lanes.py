@@ -144,6 +144,13 @@ log2 = intrinsic(lambda _, lanes: (_LANES(lanes), _lane_by_lane(_log2)))
 _exp2_of_whole = intrinsic(lambda _, lanes: (_LANES(lanes), _lane_by_lane(_power_of_two)))
 
 
+def zero_rows(count: int) -> Singles:
+    """Rows that each fill one cache line. NumPy's own would straddle two."""
+    floats = np.zeros((count + 1) * WIDTH, np.float32)
+    start = -floats.ctypes.data % (WIDTH * floats.itemsize) // floats.itemsize
+    return floats[start : start + count * WIDTH].reshape(count, WIDTH)
+
+
 @subroutine
 def exp2(power: Lanes) -> Lanes:
     """2 to a power of at most 100, to a thousandth. Powers below -60 count as -60."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from stream_lp.arrays import Floats, Hashes, Integers, Nodes, Record, Records, grown, record
 from stream_lp.blend.factors import ACTIVITY_ROW, aged, factors_of, with_event
-from stream_lp.blend.lanes import WIDTH, Lanes, Singles, exp2, first, larger, load, store
+from stream_lp.blend.lanes import Lanes, Singles, exp2, first, load, store, zero_rows
 from stream_lp.graph.adjacency import Adjacency, Slots, neighbours, room_for
 from stream_lp.graph.ids import scramble
 from stream_lp.intrinsics import prefetch
@@ -66,13 +66,13 @@ class Past(NamedTuple):
 
     @classmethod
     def empty(cls) -> Self:
-        activity = np.zeros((0, WIDTH), np.float32)
-        return cls(np.zeros(0, MEMBER), activity, np.empty(0, CONTACT), np.zeros(1, np.int64))
+        return cls(np.zeros(0, MEMBER), zero_rows(0), np.empty(0, CONTACT), np.zeros(1, np.int64))
 
     def with_nodes(self, count: int) -> Self:
-        return self._replace(
-            members=grown(self.members, count), activity=grown(self.activity, count)
-        )
+        members = grown(self.members, count)
+        activity = zero_rows(len(members))
+        activity[: len(self.activity)] = self.activity
+        return self._replace(members=members, activity=activity)
 
     def with_free_contacts(self, count: int) -> Self:
         """Itself if that many are free at the end, else a roomier one, without gaps."""
@@ -104,6 +104,13 @@ def contacts_at(past: Past, node: int) -> Records:
 
 
 @subroutine
+def prefetch_contacts(past: Past, node: int) -> None:
+    member = past.members[node]
+    for place in range(0, member.size + 1, 2):
+        prefetch(past.contacts, member.start + place)
+
+
+@subroutine
 def activity_of(past: Past, node: int, now: float) -> Lanes:
     """A node's row of factors."""
     idle = now - past.members[node].moment
@@ -113,7 +120,7 @@ def activity_of(past: Past, node: int, now: float) -> Lanes:
 @subroutine
 def fading(ticks: float, half_life: float) -> float:
     """What is left of 1 after some time."""
-    return float(first(exp2(larger(-ticks / half_life, -60.0))))
+    return float(first(exp2(-ticks / half_life)))
 
 
 @kernel

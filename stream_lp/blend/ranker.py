@@ -21,8 +21,9 @@ from stream_lp.scoring.topk import TopLists
 from stream_lp.shard import Shard
 from stream_lp.threads import run_together, threads_for
 
-# What a frame may spend on lists, in the schedule's units, and for each node that had an event.
-_BUDGET, _BUDGET_PER_NODE = 100, 11
+# What a frame may spend on lists, in the schedule's units: so much, and more for each node that had
+# an event. Small frames get extra, since their rows are in the processor's caches.
+_BUDGET, _BUDGET_PER_NODE, _EXTRA_PER_NODE, _SMALL_FRAME = 80, 7, 3, 500
 # Of the lists that it need not rewrite, it takes this share at most, which spares subscribers.
 _MOST_OF_THE_REST = 1 / 2
 # It learns from this many of the nodes with an event, and this share of them: more while young.
@@ -187,7 +188,7 @@ class Ranker:
     def _take(self, stale: Nodes, active: int) -> Nodes:
         """The stale lists, and as many of those due first as a frame's active nodes pay for."""
         shard, progress = self._shard, self.progress
-        budget = _BUDGET + _BUDGET_PER_NODE * active
+        budget = _BUDGET + _BUDGET_PER_NODE * active + _EXTRA_PER_NODE * min(active, _SMALL_FRAME)
         most = min(budget, int(max(shard.census.node_count - len(stale), 0) * _MOST_OF_THE_REST))
         nodes = np.append(stale, np.empty(most, np.uint32))
         count, progress.clock = schedule.take(

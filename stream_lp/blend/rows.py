@@ -27,6 +27,7 @@ from stream_lp.blend.lanes import (
     log2,
     store,
     total,
+    zero_rows,
 )
 from stream_lp.blend.past import (
     BURST_LASTS,
@@ -37,6 +38,7 @@ from stream_lp.blend.past import (
     activity_of,
     contacts_at,
     fading,
+    prefetch_contacts,
 )
 from stream_lp.blend.sides import USER
 from stream_lp.graph.adjacency import Slots, neighbours_ever
@@ -56,7 +58,7 @@ BARRED = np.float32(-1e30)
 _WEDGES = 2048
 _ALIKE, _CONTACTS_OF_ALIKE = 10, 24
 _POPULAR = 32
-_AHEAD = 12
+_AHEAD = 24
 
 
 class World(NamedTuple):
@@ -98,18 +100,18 @@ class Row(NamedTuple):
 
     @classmethod
     def empty(cls, nodes: int, top_k: int) -> Self:
-        most = MOST_CONTACTS + _WEDGES + _ALIKE * _CONTACTS_OF_ALIKE + _POPULAR + top_k + 2 * WIDTH
+        most = MOST_CONTACTS + _WEDGES + _ALIKE * _CONTACTS_OF_ALIKE + _POPULAR + top_k + 2 * _AHEAD
         return cls(
             np.zeros(nodes, np.uint32),
             np.zeros(nodes, np.uint32),
             np.zeros(most, np.uint32),
-            np.zeros((most, WIDTH), np.float32),
-            np.zeros((most, WIDTH), np.float32),
+            zero_rows(most),
+            zero_rows(most),
             np.zeros(most, np.float32),
             np.zeros(WIDTH, np.float32),
             topk.TopLists.empty(1, _ALIKE),
             np.ones(LINKED, np.float32),
-            np.zeros((3, WIDTH), np.float32),
+            zero_rows(3),
         )
 
 
@@ -175,6 +177,7 @@ def _follow_paths(world: World, row: Row, node: int) -> int:
         prefetch(world.segments, contact.partner)
     for place in range(len(own)):
         contact = own[place]
+        prefetch_contacts(world.past, own[min(place + 2, len(own) - 1)].partner)
         # Up to twice an even share of what is left, which favours the later partners.
         most = min(members[contact.partner].size, 2 * wedges // (len(own) - place + 1))
         weight = step_weight(factors.NEAR_STEP, contact, world.now) * load(factors.OF_LENGTH, 0)
@@ -187,7 +190,8 @@ def _follow_paths(world: World, row: Row, node: int) -> int:
     _note_maxima(row, count)
     select_best(row, count, world.ranks, head, alike)
     for entry in alike[: head.size]:
-        prefetch(world.past.contacts, members[entry.node].start)
+        prefetch_contacts(world.past, entry.node)
+        prefetch(world.segments, entry.node)
     for entry in alike[: head.size]:
         weight = load(factors.OF_LENGTH, 1) * entry.key
         count = _walk(world, row, entry.node, weight, _CONTACTS_OF_ALIKE, count)
