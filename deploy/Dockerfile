@@ -16,9 +16,9 @@ RUN useradd --uid 10001 --no-create-home stream-lp \
 COPY --from=build /opt/stream-lp /opt/stream-lp
 
 USER 10001
-# Generic kernels serve every processor of the architecture, where numba's default serves one model.
+# PYTHONPATH is for sitecustomize.py.
 ENV PATH=/opt/stream-lp/bin:$PATH \
-    NUMBA_CPU_NAME=generic \
+    PYTHONPATH=/opt/stream-lp \
     NUMBA_CACHE_DIR=/var/cache/stream-lp \
     STREAM_LP_STATE_DIR=/var/lib/stream-lp \
     STREAM_LP_HTTP=0.0.0.0:8750

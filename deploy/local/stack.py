@@ -17,8 +17,13 @@ SERVICES = ("kafka", "prometheus", "feed", "stream-lp")
 PORTS = (9092, 9093, 19092, 8750, 9090)
 TOOLS = ("java", "mvn", "prometheus", "promtool")
 
-#: This environment and these scripts stand in for the image's.
-_CHECKOUT = {"/opt/stream-lp/bin": Path(sys.executable).parent, "/opt/stream-lp": ROOT / "deploy"}
+#: This environment and these files stand in for the image's.
+_CHECKOUT = {
+    "/opt/stream-lp": ROOT / ".cache" / "image",  # Empty, as sitecustomize.py is for Linux.
+    "/opt/stream-lp/bin": Path(sys.executable).parent,
+    "/opt/stream-lp/demo_feed.py": ROOT / "deploy" / "demo_feed.py",
+    "/var/cache/stream-lp": ROOT / ".cache" / "kernels",
+}
 _ADDRESS = re.compile(
     rf"(?:0\.0\.0\.0|127\.0\.0\.1|{'|'.join(SERVICES)})([:/])({'|'.join(map(str, PORTS))})\b"
 )
@@ -31,7 +36,7 @@ class Stack:
         self.folder = Path(folder).absolute()
         self._ports = dict(zip(PORTS, ports, strict=True))
         self._services = services()
-        self._paths = {"/var/cache/stream-lp": self.folder / "kernels"} | image
+        self._paths = dict(image)
         self._copies = {}
         for service in map(self._services.get, SERVICES):
             for source, target, *_ in (one.split(":") for one in service.get("volumes", [])):
@@ -72,7 +77,8 @@ class Stack:
                     if file.suffix in (".toml", ".yml"):
                         file.write_text(self.moved(file.read_text()))
         for path in self._paths.values():
-            path.mkdir(parents=True, exist_ok=True)
+            if not path.exists():
+                path.mkdir(parents=True)
 
     def _daemon(self, name):
         service = self._services[name]

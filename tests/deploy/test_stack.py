@@ -112,7 +112,11 @@ def test_the_image_has_both_clients_and_every_kernel(site):
     run(site.stack.moved("/opt/stream-lp/bin/python"), "-c", "import confluent_kafka, kafka")
     assert "Compiling" not in site.stack.log("stream-lp").read_text()
     cache = Path(site.stack.moved("/var/cache/stream-lp"))
-    compiled = {index.name.partition("-")[0] for index in cache.rglob("*.nbi")}
+    compiled = {
+        index.name.partition("-")[0]
+        for index in cache.rglob("*.nbi")
+        if re.search(b"x86-64-v3|generic", index.read_bytes())  # and not for this machine alone
+    }
     kernels = {
         f"{file.stem}.{name}"
         for file in (ROOT / "stream_lp").rglob("*.py")
