@@ -12,7 +12,7 @@ import click
 import msgspec
 import tomli_w
 
-from stream_lp.events.shown import printable
+from stream_lp.events.shown import counted, printable
 from stream_lp.inspection.advice import Advice
 from stream_lp.inspection.report import Report
 
@@ -66,11 +66,11 @@ def _entry(label: str, *parts: str, colour: str = "cyan") -> Iterator[str]:
 def _reading(report: Report) -> tuple[str, ...]:
     source = report.source
     noun = "record" if source.kind == "topic" else "row"
-    text = f"all {_count(source.records, noun)}"
+    text = f"all {counted(source.records, noun)}"
     if not source.complete:
         end = "newest" if source.kind == "topic" else "first"
         share = f", about {_share(source.share)} of the {source.kind}" if source.share else ""
-        text = f"only the {end} {_count(source.records, noun)}{share}; --limit reads more"
+        text = f"only the {end} {counted(source.records, noun)}{share}; --limit reads more"
     others = {
         "left out by the filter": source.filtered,
         "in which nobody meets": source.empty,
@@ -119,8 +119,8 @@ def _findings(report: Report) -> Iterator[tuple[str, ...]]:
     yield "Strays", _strays(report)
 
     loops = f"{graph.self_loops:,} of those are from a node to itself" if graph.self_loops else ""
-    sizes = f"{_count(graph.nodes, 'node')} and {_count(graph.pairs, 'pair')}"
-    yield "Graph", f"{sizes}, from {_count(graph.events, 'event')}", loops
+    sizes = f"{counted(graph.nodes, 'node')} and {counted(graph.pairs, 'pair')}"
+    yield "Graph", f"{sizes}, from {counted(graph.events, 'event')}", loops
     hubs = [
         f"{hub.node[:30]!r} has {hub.neighbours:,} ({_share(hub.neighbours / graph.nodes)})"
         for hub in graph.hubs
@@ -181,10 +181,6 @@ def _assignment(advice: Advice) -> str:
     texts = [tomli_w.dumps({"v": one}).removeprefix("v = ").rstrip("\n") for one in values]
     value = f"[{', '.join(texts)}]" if isinstance(advice.value, list) else texts[0]
     return f"{'' if advice.taken else '# '}{advice.key} = {value}"
-
-
-def _count(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _share(share: float) -> str:

@@ -12,7 +12,7 @@ from stream_lp.events.digits import digits_doubt
 from stream_lp.events.filters import Filter
 from stream_lp.events.meetings import Meetings
 from stream_lp.events.settings import InputSettings
-from stream_lp.events.shown import shown
+from stream_lp.events.shown import counted, shown
 from stream_lp.events.strays import Strays, stray_age_ms
 from stream_lp.events.times import format_ms
 from stream_lp.events.window import Window
@@ -91,11 +91,13 @@ def read_meetings(
     if not usable and skipped:
         raise InputError(f"{name}: every row is bad, from {first_bad}")
     if skipped:
-        log.warning("Skipped %s bad rows of %s. The first is %s", f"{skipped:,}", name, first_bad)
+        log.warning(
+            "Skipped %s of %s. The first is %s", counted(skipped, "bad row"), name, first_bad
+        )
     if filtered:
-        log.info("The filter left out %s rows of %s.", f"{filtered:,}", name)
+        log.info("The filter left out %s of %s.", counted(filtered, "row"), name)
     if empty:
-        log.info("Nobody meets in %s rows of %s.", f"{empty:,}", name)
+        log.info("Nobody meets in %s of %s.", counted(empty, "row"), name)
 
 
 def _named(read: Iterator[Rows], path: str | Path) -> Iterator[Rows]:
@@ -111,8 +113,8 @@ def _without_strays(read: Iterator[Meetings], window: Window, name: str) -> Iter
     if len(left_out):
         first = left_out.events(0, 1)
         log.warning(
-            "Left out %s rows of %s with stray times, far from the others' %s to %s. The first "
+            "Left out %s of %s for stray times, far from the others' %s to %s. The first "
             "is %s with %s at %s. To count them: --keep-strays",
-            *(f"{len(left_out):,}", name, *map(format_ms, strays.span)),
+            *(counted(len(left_out), "row"), name, *map(format_ms, strays.span)),
             *(shown(first.src[0].as_py()), shown(first.dst[0].as_py()), format_ms(first.ts[0])),
         )

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from stream_lp.events.duration import DAY_MS, parse_duration
+from stream_lp.events.shown import counted
 from stream_lp.events.window import Window
 from stream_lp.inspection.memory import peak_bytes
 from stream_lp.inspection.shape import Shape
@@ -47,9 +48,7 @@ def window_for(span: Span) -> Advice:
     ms = Window(chosen).length_ms
     frames = int(length_ms // ms) + 1
     each = rate * min(ms, length_ms)
-    return Advice(
-        "window", chosen, f"about {frames:,} frame{'s' * (frames > 1)} of {each:,.0f} events"
-    )
+    return Advice("window", chosen, f"about {counted(frames, 'frame')} of {each:,.0f} events")
 
 
 def lateness_for(disorder: Disorder, window: Window) -> Advice:

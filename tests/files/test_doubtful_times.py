@@ -50,7 +50,7 @@ def test_strays_are_left_out_in_any_order(read, monkeypatch, caplog, block, real
         random.Random(0).sample(real + strays, len(real + strays)),
     ):
         assert read(times) == sorted(real)
-    assert (f"Left out {len(strays)} rows" in caplog.text) == bool(strays)
+    assert (f"Left out {len(strays)} row" in caplog.text) == bool(strays)
 
 
 def test_old_times_count_under_a_long_window_or_when_asked_for(read):
