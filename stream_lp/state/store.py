@@ -78,6 +78,7 @@ class SnapshotStore:
             if purge:
                 self._write_partial(header, arrays)
                 self._partial.replace(self.fallback)
+                self._sync_folder()
             # 1. A crash here leaves a partial file, which the next start removes.
             size = self._write_partial(header, arrays)
             # 2. A crash after this leaves the last snapshot as the fallback, where load finds it.

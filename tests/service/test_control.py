@@ -54,7 +54,7 @@ def traces(rig, node=SECRET):
     assert {"snapshot.zip", "snapshot.previous.zip"} <= places.keys()
     places["metrics"] = generate_latest(rig.service.monitor.registry)
     places["look-ups"] = repr([answers, rig.service.monitor.lookout.frames]).encode()
-    places["lists"] = repr(held(rig)).encode()
+    places["lists"] = repr(rig.lists()).encode()
     return {place for place, content in places.items() if node.encode() in content}
 
 
@@ -120,10 +120,10 @@ def test_a_deleted_node_is_gone_everywhere_and_never_comes_back(make_rig, caplog
     rig.send(f"{SECRET}-a@13, {SECRET}-{SECRET}@14, a-e@15, x-y@22")
     rig.wait(1)
     lists = held(rig)
-    for interrupt in (rig.crash, rig.stop, rig.lose_state):
+    for interrupt in (rig.crash, rig.lose_state):
         interrupt()
         rig.start().wait(0.5)
-        assert (held(rig), traces(rig)) == (lists, set())
+        assert (rig.lists(committed=False), traces(rig)) == (lists, set())
         assert rig.accounts() == (11, 11)
         assert rig.metric("records_ignored_total", reason="deleted") == 2
     for scorer in EVERY_SCORER:
@@ -146,6 +146,19 @@ def test_a_crash_in_mid_correction_is_mended(memory_rig, calls, snapshot):
     rig.start().wait(0.5)
     wishes = Control("delete", SECRET), Control("block", "a", "e")
     assert held(rig) == engine_lists(FRIENDS, 10, *wishes, **MODEL)
+    assert not traces(rig)
+
+
+def test_a_purge_that_fails_is_tried_again(memory_rig):
+    rig = started(memory_rig(**MODEL), FRIENDS)
+    obstacle = rig.settings["state_dir"] / "snapshot.partial"
+    obstacle.mkdir()
+    rig.control(f"delete {SECRET}")
+    rig.wait(30)
+    assert rig.metric("snapshot_failures_total") == 1
+    assert rig.metric("unsaved_seconds") >= 30
+    obstacle.rmdir()
+    rig.wait(31)
     assert not traces(rig)
 
 

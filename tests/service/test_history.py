@@ -5,8 +5,9 @@ import shutil
 import pytest
 
 from stream_lp.errors import StateError
-from stream_lp.service import history
-from tests.service.rig import IDLE, engine_lists
+from stream_lp.files.reader import read_events
+from stream_lp.service import history, recovery
+from tests.service.rig import IDLE, YEAR, engine_lists
 
 EVENTS = [(f"n{at % 9}", f"n{at * at % 13}x", at) for at in range(102)]
 
@@ -30,6 +31,23 @@ def test_history_joins_a_topic_that_overlaps_it(make_rig, file):
     assert rig.lists() == engine_lists(EVENTS, 100)
     assert rig.metric("records_ignored_total", reason="in_history") == 25
     assert rig.accounts() == (127, 127)
+
+
+def test_a_stray_time_is_left_out_unless_the_published_frames_hold_it(
+    memory_rig, tmp_path, monkeypatch
+):
+    events = [(src, dst, 50 * YEAR + ts) for src, dst, ts in EVENTS]
+    rig = memory_rig(history=write(tmp_path / "history.csv", [("n1", "stray", 0), *events]))
+    rig.catch_up(output="today", state_dir=tmp_path / "today")
+    assert rig.frame == 10
+
+    with monkeypatch.context() as first_release:
+        first_release.setattr(recovery, "read_events", lambda *given, **_: read_events(*given))
+        rig.catch_up()
+    lists = rig.lists()
+    rig.lose_state()
+    assert rig.start().frame == 5 * YEAR + 10
+    assert rig.lists() == lists
 
 
 @pytest.mark.parametrize("remembered", [1000, 10])

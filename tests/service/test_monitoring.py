@@ -15,7 +15,7 @@ from stream_lp.service.metrics import Monitor
 from stream_lp.service.settings import ServiceSettings
 from stream_lp.web.server import serving
 from stream_lp.web.settings import WebSettings
-from tests.service.rig import FakeClock, engine_lists, steady
+from tests.service.rig import DAY, FakeClock, also_with, engine_lists, steady
 
 MANUAL = Path(__file__).parents[2] / "docs" / "service.md"
 
@@ -112,6 +112,24 @@ def test_the_metrics_tell_what_was_published(memory_rig):
     assert (rig.metric("records_applied_total"), rig.metric("records_waiting")) == (3, 1)
     assert rig.metric("frame_close_seconds_count") == rig.metric("publish_seconds_count") == 1
     assert (rig.frame, rig.metric("frame_end_timestamp_seconds")) == (2, 20)
+
+
+@also_with("kafka-python")
+def test_the_metrics_tell_how_far_the_snapshot_is_behind(make_rig):
+    rig = make_rig(window="1mo", snapshot_interval="20s")
+    rig.send(steady(0, 10))
+    rig.catch_up()
+    size = rig.metric("snapshot_bytes")
+    rig.start().wait(2)
+    assert (rig.metric("unsaved_seconds"), rig.metric("snapshot_bytes")) == (0, size)
+    rig.send(steady(10, 12))
+    rig.wait(3)
+    offsets = [
+        rig.metric("input_offset", partition=0, at=at) for at in ("start", "snapshot", "end")
+    ]
+    assert (offsets, rig.metric("unsaved_seconds")) == ([0, 40, 48], 3)
+    assert rig.metric("input_retention_seconds") == 7 * DAY
+    assert (rig.metric("window_seconds"), rig.metric("lateness_seconds")) == (31 * DAY, 300)
 
 
 def metric_rows(rig):

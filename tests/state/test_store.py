@@ -3,6 +3,7 @@ import os
 import resource
 import stat
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 
 from stream_lp.errors import StateError
+from stream_lp.state import archive
 from stream_lp.state.store import DamagedSnapshotError, SnapshotStore
 
 
@@ -149,3 +151,16 @@ def test_a_crash_between_the_steps_leaves_the_last_snapshot(store, monkeypatch, 
     store.close()
     with SnapshotStore(store.folder) as reopened:
         assert number_in(reopened) == 2
+
+
+@pytest.mark.parametrize(("renames", "held"), [(0, [2, 1]), (1, [2, 3]), (2, [3, 3])])
+def test_a_purge_cleans_the_newest_snapshot_last(store, monkeypatch, renames, held):
+    save(store, 1)
+    save(store, 2)
+    steps = iter([Path.replace] * renames)
+    monkeypatch.setattr(Path, "replace", lambda *paths: next(steps)(*paths))
+    with suppress(StopIteration):
+        store.save({"number": 3}, {}, purge=True)
+    for path, number in zip((store.newest, store.fallback), held, strict=True):
+        with path.open("rb") as file:
+            assert archive.read(file)[0] == {"number": number}
