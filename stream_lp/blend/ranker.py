@@ -23,11 +23,11 @@ from stream_lp.threads import run_together, threads_for
 
 # What a frame may spend on lists, in the schedule's units: so much, and more for each node that had
 # an event. Small frames get extra, since their rows are in the processor's caches.
-_BUDGET, _BUDGET_PER_NODE, _EXTRA_PER_NODE, _SMALL_FRAME = 80, 7, 3, 500
-# Of the lists that it need not rewrite, it takes this share at most, which spares subscribers.
-_MOST_OF_THE_REST = 1 / 2
+_BUDGET, _BUDGET_PER_NODE, _EXTRA_PER_NODE, _SMALL_FRAME = 80, 6, 4, 150
+# Of the lists that it need not rewrite it takes half at most, to spare subscribers, or this many.
+_FEW_LISTS = 32
 # It learns from this many of the nodes with an event, and this share of them: more while young.
-_LESSONS, _LESSON_SHARE, _EARLY_SHARE, _EARLY_LESSONS = 12, 1 / 8, 1 / 2, 4000
+_LESSONS, _LESSON_SHARE, _EARLY_SHARE, _EARLY_LESSONS = 12, 1 / 8, 1 / 3, 4000
 _POPULAR_NODES = 192
 _ROWS_PER_THREAD = 150
 # The spacing of ticks is a running mean of this many, which one long silence cannot swamp.
@@ -189,7 +189,7 @@ class Ranker:
         """The stale lists, and as many of those due first as a frame's active nodes pay for."""
         shard, progress = self._shard, self.progress
         budget = _BUDGET + _BUDGET_PER_NODE * active + _EXTRA_PER_NODE * min(active, _SMALL_FRAME)
-        most = min(budget, int(max(shard.census.node_count - len(stale), 0) * _MOST_OF_THE_REST))
+        most = min(budget, max((shard.census.node_count - len(stale)) // 2, _FEW_LISTS))
         nodes = np.append(stale, np.empty(most, np.uint32))
         count, progress.clock = schedule.take(
             self.schedule, shard.ranks, self.past.members, progress.clock, budget, nodes, len(stale)

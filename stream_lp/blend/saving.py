@@ -86,7 +86,7 @@ def save(ranker: Ranker, shard: Shard, numbers: Nodes | None) -> dict[str, NDArr
         (_CONTACTS, [contacts[name] for name in contacts.dtype.names]),
         (_ENTRIES, (renumbered(others), keys, known)),
     ):
-        arrays |= {name: v.astype(kinds[name]) for name, v in zip(kinds, values, strict=True)}
+        arrays |= {name: np.array(v, kinds[name]) for name, v in zip(kinds, values, strict=True)}
     for name, estimate in _estimates(ranker).items():
         arrays[f"{name}_weights"] = estimate.weights.copy()
         arrays[f"{name}_covariance"] = estimate.covariance[

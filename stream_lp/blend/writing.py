@@ -18,6 +18,8 @@ from stream_lp.jit import kernel, subroutine
 from stream_lp.scoring import topk
 
 _ROWS_AT_ONCE = 8
+# A list that is short of candidates comes up again soon, as if an empty one expected these hits.
+_HITS_OF_FREE_PLACES = 0.1
 
 
 @subroutine
@@ -32,7 +34,8 @@ def _write(world: World, row: Row, shelf: Shelf, calibration: Singles, node: int
     select_best(row, count, world.ranks, head, entries)
     clear(row, count)
 
-    hits, odds = 0.0, odds_of_list(calibration, world.past, node, world.now, 0)
+    hits = _HITS_OF_FREE_PLACES * (1 - head.size / len(entries))
+    odds = odds_of_list(calibration, world.past, node, world.now, 0)
     for entry in entries[: head.size]:
         entry.key = np.float32(entry.key - mass)
         entry.detail = is_linked(world, slot_of(world, row, node, entry.node))

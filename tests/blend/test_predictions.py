@@ -36,6 +36,12 @@ def test_a_newcomer_whose_one_contact_is_new_too_gets_the_popular_nodes():
     assert listed(predictor, "new")[0] == "star"
 
 
+def test_lists_that_were_empty_fill_up_as_others_arrive():
+    predictor = blend(("a", "b", 1), ("c", "d", 11), exclude="ever")
+    predictor.flush()
+    assert sorted(listed(predictor, "a")) == sorted(listed(predictor, "b")) == ["c", "d"]
+
+
 def test_waiting_events_change_no_list_and_no_score():
     past = ("a", "b", 1), ("b", "c", 2)
     blind, told = blend(*past), blend(*past, ("a", "c", 10), ("d", "a", 11), ("d", "c", 25))
@@ -58,15 +64,15 @@ def test_it_learns_whether_senders_or_receivers_are_met_next(answered):
     assert listed(predictor, "fan0")[0] == f"{answered}59"
 
 
-@pytest.mark.parametrize(("second", "expected"), [(1, "early"), (8, "late")])
-def test_it_learns_from_time_within_the_frame(second, expected):
+@pytest.mark.parametrize("second", [1, 8])
+def test_it_learns_from_time_within_the_frame(second):
     events = []
     for frame in range(60):
         events += [(f"x{frame}-{at}", f"{at}-{frame}", 10 * frame + at) for at in (1, 8)]
         events += [(f"fan{n}", f"{second}-{frame - 1}", 10 * frame) for n in range(8) if frame]
     predictor = blend(*events, exclude="ever")
     predictor.flush()
-    assert listed(predictor, "fan0")[0] == {"early": "1-59", "late": "8-59"}[expected]
+    assert listed(predictor, "fan0")[0] == f"{second}-59"
 
 
 def test_a_billion_empty_frames_take_no_steps_and_lower_the_chances():
