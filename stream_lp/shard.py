@@ -125,8 +125,8 @@ class Shard:
     def _note(self, changes: Changes) -> None:
         if self._changes is not None and self.rankings:
             self._changes.append(changes)
-            visits = sum(len(closing.visits) for closing in self._changes[1:])
-            if len(self._changes) > _MOST_CLOSINGS or visits > self.census.node_count:
+            closings, visits = len(self._changes), sum(len(one.visits) for one in self._changes)
+            if closings > _MOST_CLOSINGS or (closings > 1 and visits > self.census.node_count):
                 self._changes = None
 
 

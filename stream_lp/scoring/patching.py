@@ -14,7 +14,7 @@ from stream_lp.jit import subroutine, unsigned
 from stream_lp.scoring import wedges
 from stream_lp.scoring.board import Board, may_want, offer
 from stream_lp.scoring.formulas import Formula, key_of, spreads, with_own_value
-from stream_lp.scoring.wedges import UNTOUCHED, Row, View
+from stream_lp.scoring.wedges import NODES_IN_CACHE, UNTOUCHED, Row, View
 
 # What a pair costs besides its wedges, in wedges.
 _PAIR_COST = 24
@@ -92,9 +92,11 @@ def sum_pair(
     wedge_sum, common, end = 0.0, 0, view.nodes[other]
     for far in range(unsigned(end.start), unsigned(end.start + end.degree)):
         middle = view.slots.neighbour[far]
-        if wedges.is_touched(row, middle):
-            wedge_sum += row.sums[middle] + formula.values[far]
-            common += 1
+        is_common = wedges.is_touched(row, middle)
+        # In the cache a branch costs more than a value, and outside it less.
+        if view.limit <= NODES_IN_CACHE or is_common:
+            wedge_sum += is_common * (row.sums[middle] + formula.values[far])
+            common += is_common
     return wedge_sum, (formula.values[slot] if has_met else 0.0), 2 * common + has_met
 
 

@@ -123,8 +123,9 @@ class Ranking:
         return self._mark_stale(view, changes, news.censored, to_patch), changes
 
     def score(self, news: News, rows: Rows, changes: Changes, may_skip_hubs: bool) -> None:
-        # Afresh, since a shard's slots may have moved to make room for the rows' pairs.
-        view, formula = self.view(news), self.formula_for(news.census)
+        view, formula = self.view(news), self._formula
+        if self._graph.split.on_worker:  # Its slots may have moved, to make room for the rows'.
+            formula = self.formula_for(news.census)
         fingerprints = np.empty(len(rows.nodes), np.uint64)
         hub_set = self.bench.tools(0, len(view.nodes)).table.wanted
         at_hubs, cost = refresh.fingerprint_rows(view, formula, rows, hub_set, fingerprints)
@@ -175,9 +176,10 @@ class Ranking:
         formula, board = self._formula, self.board
         stops = stops_matter(formula, self._settings)
         hub_set = self.bench.tools(0, len(view.nodes)).table.wanted
-        refresh.mark_stale(view, formula, board, changes, censored, to_patch, stops, hub_set)
-        rows = np.empty(board.counters[QUEUE_LENGTH], np.uint32)
-        return rows[: refresh.pick_rows(board, rows)]
+        count = refresh.mark_stale(
+            view, formula, board, changes, censored, to_patch, stops, hub_set
+        )
+        return board.queue[:count].copy()
 
 
 def _shared_hubs_first(fingerprints: Hashes) -> tuple[Integers, int]:

@@ -46,9 +46,10 @@ def mark_stale(
     to_patch: Nodes,
     stops_matter: bool,
     hub_set: Integers,
-) -> None:
+) -> int:
     """Queue the `censored`, the changed pairs' ends, and the neighbours of hubs worth flooding.
 
+    Those that have scores to compute come first in the queue, and are counted.
     A shard cannot tell by itself where patching pays, so it is given those nodes, in order.
     """
     shards = board.split.shards
@@ -84,6 +85,13 @@ def mark_stale(
             enqueue(board, visit.node, FLOODED)
             for node in around:
                 enqueue(board, node, STALE)
+
+    count, wanted = 0, STALE if board.split.on_worker else STALE | PATCHED
+    for index in range(board.counters[QUEUE_LENGTH]):
+        node = board.queue[index]
+        board.queue[index], board.queue[count] = board.queue[count], node
+        count += board.lists.heads[node].state & wanted > 0
+    return count
 
 
 @kernel
@@ -130,16 +138,6 @@ def raise_origin(view: View, board: Board, rise: float) -> None:
             moved |= topk.insert(head, entries, view.ranks, key, other, detail) != place
         if moved:
             enqueue(board, node, QUEUED)
-
-
-@kernel
-def pick_rows(board: Board, rows: Nodes) -> int:
-    """List the queued nodes that have scores to compute, and count them. Shards patch apart."""
-    count, wanted = 0, STALE if board.split.on_worker else STALE | PATCHED
-    for node in board.queue[: board.counters[QUEUE_LENGTH]]:
-        rows[count] = node
-        count += board.lists.heads[node].state & wanted > 0
-    return count
 
 
 @kernel

@@ -20,7 +20,7 @@ from stream_lp.scoring.formulas import Formula, key_of, spreads, with_own_value
 from stream_lp.scoring.hidden import candidate_of, hidden_from, is_hidden
 from stream_lp.scoring.hubs import HubTable
 from stream_lp.scoring.shortlist import NO_BAR, Shortlist, move_to_list, pile_up, raise_bar
-from stream_lp.scoring.wedges import BLOCK, TAKEN, Row, View
+from stream_lp.scoring.wedges import BLOCK, NODES_IN_CACHE, TAKEN, Row, View
 
 # A row with a wedge for every so many nodes is read whole, which beats following its wedges.
 _NODES_PER_WEDGE = 4
@@ -30,8 +30,7 @@ _PILE_LISTS = 12
 _SHARES_OF_WORK = 64
 # Neighbours' wedges are fetched this many neighbours before they are added.
 _AHEAD = 8
-# In a graph with more nodes than this, the next row and the lists that get offers are fetched too.
-_NODES_IN_CACHE = 100_000
+# In a large graph, so many of the lists that get offers are fetched at once.
 _HEADS_AHEAD = 64
 
 
@@ -83,7 +82,7 @@ def score_rows(
             if patches and len(changed) and not board.lists.heads[node].state & STALE:
                 patching.patch(view, formula, board, tools.row, node, changed)
                 continue
-            if view.limit > _NODES_IN_CACHE and index + 1 < count:
+            if view.limit > NODES_IN_CACHE and index + 1 < count:
                 _prefetch_rows(view, board, rows, index, changes, changed)
             hub_count, segment = 0, rows.segments[place]
             if index < sharing_hubs:
@@ -120,7 +119,7 @@ def _score_row(
     node, place = rows.nodes[row], rows.places[row]
     head, entries = rows.lists.heads[place], rows.lists.entries[place]
     wedge_count, added = _accumulate(view, formula, tools, rows.segments[place], hub_count)
-    if len(changed) and view.limit > _NODES_IN_CACHE:
+    if len(changed) and view.limit > NODES_IN_CACHE:
         _prefetch_heads(board, neighbours(view.nodes, view.slots, node))
         for index in range(len(changed)):
             _prefetch_heads(board, _audience(view, formula, board, changed[index]))
@@ -143,7 +142,7 @@ def _score_row(
     else:
         limit = count + _PILE_LISTS * len(entries)
         following = rows.segments[rows.places[min(row + 1, len(rows.places) - 1)]]
-        fetched = following.degree if view.limit > _NODES_IN_CACHE else 0
+        fetched = following.degree if view.limit > NODES_IN_CACHE else 0
         for index in range(added):
             if index < fetched:  # Taking leaves the memory idle.
                 wedges.prefetch_wedges(view, formula, following.start + index)

@@ -23,6 +23,8 @@ UNTOUCHED = -0.0
 TAKEN = -math.inf
 #: The accumulator is read in blocks of this many nodes.
 BLOCK = 64
+#: A graph with more nodes than this lies mostly outside the cache, so prefetching pays.
+NODES_IN_CACHE = 100_000
 
 _UNTOUCHED_BITS = np.float64(UNTOUCHED).view(np.int64)
 # Half of what a float holds exactly, so that unequal sums also have unequal keys.
