@@ -36,6 +36,7 @@ from tests.broker.process import free_ports
 REQUESTS_A_SECOND = 200
 PAPERS, ALL = ("event", "lcf"), ("event", "lcf", "blend")
 _STEPS_A_FRAME = 10
+_GENERATED_A_FRAME = 1000
 
 
 class Case(NamedTuple):
@@ -43,15 +44,15 @@ class Case(NamedTuple):
     data: str | int
     scorers: Sequence[str] = PAPERS
     seconds_a_frame: int = 1
+    workers: int = 0
 
 
 CASES = (
-    Case("collegemsg"),
     Case("collegemsg", ALL),
+    Case("collegemsg", workers=2),
     Case("sx-mathoverflow"),
     Case("sx-mathoverflow", ALL),
     Case(200_000),
-    Case(200_000, ALL),
     Case(200_000, seconds_a_frame=10),
     Case(200_000, ALL, seconds_a_frame=10),
 )
@@ -59,13 +60,15 @@ CASES = (
 
 def _events(data: str | int, frames: int) -> tuple[synthetic.Feed, int]:
     """A feed in daily frames, and the start of the frames that are to be sent live."""
-    if isinstance(data, int):
-        feed = synthetic.generate(data, 10 * data, days=10 * data / 1000)
-    else:
+    if isinstance(data, str):
         src, dst, ts = load(data)
-        feed = synthetic.Feed(src, dst, ts * 1000)
-    last = feed.ts[len(feed.ts) * 9 // 10] // DAY_MS
-    return feed, (last - frames) * DAY_MS
+        last = ts[len(ts) * 9 // 10] * 1000 // DAY_MS
+        return synthetic.Feed(src, dst, ts * 1000), (last - frames) * DAY_MS
+    # A month of history, and then a steady trickle.
+    feed, live = synthetic.generate(data, 10 * data, days=30), frames * _GENERATED_A_FRAME
+    live_from = synthetic.START_MS + 30 * DAY_MS
+    feed.ts[-live:] = live_from + np.arange(live) * DAY_MS // _GENERATED_A_FRAME
+    return feed, live_from
 
 
 def _feed(address: str, topic: str, steps: list[list[bytes]], pause: float) -> None:
@@ -88,6 +91,7 @@ def _service(address: str, topic: str, case: Case, history: pa.Table) -> Iterato
             f"--bootstrap-servers={address}",
             *(f"--input={topic}", f"--output={topic}-out", f"--scorer={','.join(case.scorers)}"),
             *(f"--history={file}", f"--state-dir={folder}/state", f"--http=127.0.0.1:{port}"),
+            *([f"--workers={case.workers}"] if case.workers else []),
         ]
         with (
             subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process,
@@ -100,7 +104,8 @@ def _service(address: str, topic: str, case: Case, history: pa.Table) -> Iterato
                     time.sleep(0.2)
                 yield connection
             finally:
-                process.kill()
+                process.terminate()
+                process.communicate()
 
 
 def _has_published(connection: HTTPConnection) -> bool:
@@ -192,4 +197,5 @@ def under_a_live_feed(cases: Sequence[Case] = CASES) -> None:
         for case in cases:
             data = case.data if isinstance(case.data, str) else f"{case.data:,} generated nodes"
             figures = _measure(broker.address, case)
-            table.add(data, ", ".join(case.scorers), case.seconds_a_frame, *figures)
+            scorers = ", ".join(case.scorers) + f"; {case.workers} workers" * bool(case.workers)
+            table.add(data, scorers, case.seconds_a_frame, *figures)

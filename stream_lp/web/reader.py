@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from starlette.exceptions import HTTPException
 
+from stream_lp.cluster.errors import WorkerLostError
 from stream_lp.errors import InputError, SettingsError
 from stream_lp.service.lookout import UnavailableError
 from stream_lp.service.metrics import Monitor
@@ -54,7 +55,7 @@ class Reader:
             raise HTTPException(HTTPStatus.BAD_REQUEST, _NO_SUCH_SCORER) from None
         except InputError as error:
             raise HTTPException(HTTPStatus.BAD_REQUEST, str(error)) from None
-        except UnavailableError as error:
+        except (UnavailableError, WorkerLostError) as error:
             obstacle, soon = self._monitor.why_not_ready(), {"Retry-After": "1"}
             reason = f"the service is not ready ({obstacle}); try again" if obstacle else str(error)
             raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, reason, soon) from None
