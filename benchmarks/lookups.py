@@ -100,7 +100,7 @@ def _service(address: str, topic: str, case: Case, history: pa.Table) -> Iterato
             try:
                 while not _has_published(connection):
                     if process.poll() is not None:
-                        raise SystemExit(process.communicate()[1])
+                        raise SystemExit(process.stderr.read())
                     time.sleep(0.2)
                 yield connection
             finally:

@@ -60,20 +60,23 @@ function drawing(around, chosen) {
   });
   const links = svg("svg", { "aria-hidden": true });
 
+  // A suggestion that is a neighbour already stands in both columns, joined by dots.
+  const ways = (one) => (one ? [...one.through, one.node].filter((via) => middle.has(via)) : []);
+
   function draw(lit) {
     const origin = links.getBoundingClientRect();
-    const curve = (from, to, strong) => {
+    const curve = (from, to, strong, same) => {
       const [a, b] = [from.getBoundingClientRect(), to.getBoundingClientRect()];
       const [x1, x2] = [a.right - origin.x, b.left - origin.x];
       const [y1, y2] = [a, b].map((box) => box.y + box.height / 2 - origin.y);
       const d = `M${x1},${y1} C${(x1 + x2) / 2},${y1} ${(x1 + x2) / 2},${y2} ${x2},${y2}`;
-      return svg("path", { d, class: strong ? "lit" : null });
+      return svg("path", { d, class: strong ? "lit" : null, "stroke-dasharray": same ? "2 4" : null });
     };
-    const through = suggestions.find((one) => one.node === lit)?.through ?? [];
+    const through = ways(suggestions.find((one) => one.node === lit));
     const curves = [
       ...[...middle].map(([one, pill]) => curve(centre, pill, through.includes(one))),
       ...suggestions.flatMap((one, at) =>
-        one.through.map((via) => curve(middle.get(via), ends[at], one.node === lit))),
+        ways(one).map((via) => curve(middle.get(via), ends[at], one.node === lit, via === one.node))),
     ];
     links.replaceChildren(...curves.sort((a, b) => a.classList.length - b.classList.length));
     for (const [one, pill] of middle) pill.classList.toggle("lit", through.includes(one));
@@ -93,7 +96,8 @@ function drawing(around, chosen) {
 /** Each neighbour opposite the suggestions that it leads to, so that few links cross. */
 function untangled(neighbours, suggestions) {
   const height = (neighbour) => {
-    const ranks = suggestions.flatMap((one, at) => (one.through.includes(neighbour) ? [at] : []));
+    const ranks = suggestions.flatMap((one, at) =>
+      ([...one.through, one.node].includes(neighbour) ? [at] : []));
     return ranks.length ? ranks.reduce((a, b) => a + b) / ranks.length : suggestions.length;
   };
   return neighbours.toSorted((a, b) => height(a) - height(b));
