@@ -36,7 +36,7 @@ from tests.broker.process import free_ports
 REQUESTS_A_SECOND = 200
 PAPERS, ALL = ("event", "lcf"), ("event", "lcf", "blend")
 _STEPS_A_FRAME = 10
-_GENERATED_A_FRAME = 1000
+_GENERATED_A_FRAME, _SETTLING_FRAMES = 1000, 3
 
 
 class Case(NamedTuple):
@@ -64,11 +64,14 @@ def _events(data: str | int, frames: int) -> tuple[synthetic.Feed, int]:
         src, dst, ts = load(data)
         last = ts[len(ts) * 9 // 10] * 1000 // DAY_MS
         return synthetic.Feed(src, dst, ts * 1000), (last - frames) * DAY_MS
-    # A month of history, and then a steady trickle.
-    feed, live = synthetic.generate(data, 10 * data, days=30), frames * _GENERATED_A_FRAME
-    live_from = synthetic.START_MS + 30 * DAY_MS
-    feed.ts[-live:] = live_from + np.arange(live) * DAY_MS // _GENERATED_A_FRAME
-    return feed, live_from
+    # A busy month, and then steady frames. The first of those end that month's many pairs.
+    feed, steady_from = (
+        synthetic.generate(data, 10 * data, days=30),
+        synthetic.START_MS + 30 * DAY_MS,
+    )
+    steady = (_SETTLING_FRAMES + frames) * _GENERATED_A_FRAME
+    feed.ts[-steady:] = steady_from + np.arange(steady) * DAY_MS // _GENERATED_A_FRAME
+    return feed, steady_from + _SETTLING_FRAMES * DAY_MS
 
 
 def _feed(address: str, topic: str, steps: list[list[bytes]], pause: float) -> None:
