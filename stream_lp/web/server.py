@@ -4,6 +4,7 @@ import asyncio
 import errno
 import logging
 import socket
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from ipaddress import ip_address
@@ -53,7 +54,7 @@ def serving(settings: WebSettings, monitor: Monitor) -> Iterator[str | None]:
         log_level=logging.ERROR,
         access_log=False,  # URLs hold ids.
     )
-    server = uvicorn.Server(config)
+    server, switch_seconds = uvicorn.Server(config), sys.getswitchinterval()
     Thread(target=server.run, args=[[listener]], name="http", daemon=True).start()
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
     if access.closed:
@@ -64,6 +65,7 @@ def serving(settings: WebSettings, monitor: Monitor) -> Iterator[str | None]:
         yield url
     finally:
         server.should_exit = True  # It takes up to 0.2 s, which no exit should wait for.
+        sys.setswitchinterval(switch_seconds)  # Look-ups shorten it for a while.
 
 
 def _listen(host: str, port: int) -> socket.socket:
