@@ -75,6 +75,6 @@ def inspection(names: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    inspection(["collegemsg", "enron-monthly", "sx-askubuntu-a2q", "congress-bills"])
+    inspection(["collegemsg", "enron-monthly", "sx-askubuntu-a2q"])
     table(20_000_000, 5)
     records(9)

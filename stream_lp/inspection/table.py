@@ -1,5 +1,6 @@
 """A text table's first rows with all their cells, even if nothing says where its events are."""
 
+import re
 from contextlib import suppress
 from itertools import takewhile
 from statistics import mode
@@ -12,13 +13,15 @@ from stream_lp.files.layout import Layout, find_layout
 
 #: A row of members and a time fills only two cells.
 _LEAST_CELLS = 2
+#: A line, or several if a cell in quotes holds line ends.
+_ROW = re.compile(r'((?:(?<![^\t,;| \n])"(?:[^"]|"")*+"|[^\n])*+)\n')
 
 
 def first_rows(
     text: str, settings: InputSettings, count: int
 ) -> tuple[list[dict[str, str]], dict[str, str]]:
     """Rows by column name or number, and the column of each role if reading would find those."""
-    lines = text.split("\n")
+    lines = _ROW.findall(text)
     if not first_lines(lines):
         return [], {}
     layout = _usual_layout(text, lines, settings) or _any_layout(first_lines(lines))

@@ -106,6 +106,11 @@ CASES = {
         "jsonl",
         {"src": "author", "dst": "reply_to", "filter": ["reply_to!=null"]},
     ),
+    "text of several lines": (
+        lambda rng, who, n, t: {"text": f'Hi,\n"{n}"\nbye', "payer": who[0], "payee": who[1], "at": t},
+        "csv",
+        {"src": "payer", "dst": "payee", "ts": "at"},
+    ),
     "usual columns": (
         lambda rng, who, n, t: {"Source": who[0], "Target": who[1], "Time": t},
         "csv",
