@@ -41,7 +41,8 @@ def _usual_layout(text: str, lines: list[str], settings: InputSettings) -> Layou
     with suppress(InputError):
         if layout := find_layout(text, settings):
             # A header without a name that it knows has been taken for a row.
-            first = Line(0, split_line(lines[layout.preamble], layout.separator), _LEAST_CELLS)
+            cells = split_line("".join(lines[layout.preamble :][:1]), layout.separator)
+            first = Line(0, cells, _LEAST_CELLS)
             return layout if layout.header or first.is_event else None
     return None
 

@@ -107,7 +107,12 @@ CASES = {
         {"src": "author", "dst": "reply_to", "filter": ["reply_to!=null"]},
     ),
     "text of several lines": (
-        lambda rng, who, n, t: {"text": f'Hi,\n"{n}"\nbye', "payer": who[0], "payee": who[1], "at": t},
+        lambda rng, who, n, t: {
+            "text": f'Hi,\n"{n}"\nbye',
+            "payer": who[0],
+            "payee": who[1],
+            "at": t,
+        },
         "csv",
         {"src": "payer", "dst": "payee", "ts": "at"},
     ),
