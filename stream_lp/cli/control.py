@@ -52,7 +52,7 @@ def control(
     delete NODE           Forget NODE and ignore its events, FOR EVER.
 
     \b
-    stream-lp control block alice bob --bootstrap-servers localhost:9092
+    stream-lp control block 42 7 --bootstrap-servers localhost:9092
     """
     import msgspec
 

@@ -75,8 +75,8 @@ def _of_file(
     path: str, looking: InspectSettings, fields: InputSettings, reading: FileSettings
 ) -> "Report":
     from stream_lp.files.formats import opened
+    from stream_lp.inspection.file_source import FileSource
     from stream_lp.inspection.report import inspect
-    from stream_lp.inspection.sources import FileSource
 
     with progress("Reading"), opened(path, reading.encoding) as file:
         source = FileSource(path, file, fields, looking.limit or FILE_EVENTS)
@@ -90,7 +90,7 @@ def _of_topic(
     fields: InputSettings,
 ) -> "Report":
     from stream_lp.inspection.report import inspect
-    from stream_lp.inspection.sources import TopicSource
+    from stream_lp.inspection.topic_source import TopicSource
     from stream_lp.kafka import connect
 
     with progress("Reading"):

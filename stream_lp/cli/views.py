@@ -11,6 +11,7 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
+from stream_lp.events.shown import printable
 from stream_lp.service.formats import FrameRecord
 from stream_lp.subscribing import NodeList
 
@@ -22,12 +23,7 @@ def console() -> Console:
 
 
 def plain(text: str, style: str = "") -> Text:
-    r"""Text with every character that a terminal would act on spelled out.
-
-    >>> print(plain("[red]\x1b[2J\u202e").plain)
-    [red]\x1b[2J\u202e
-    """
-    return Text("".join(c if c.isprintable() else ascii(c)[1:-1] for c in text), style)
+    return Text(printable(text), style)
 
 
 def frame_summary(frame: FrameRecord) -> RenderableType:

@@ -1,34 +1,29 @@
-"""Reading the output topics as any subscriber would, and printing what arrives."""
+"""Printing the output topics' present records, and then each that arrives."""
 
 import logging
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from typing import TypeVar
 
 import msgspec
 
 from stream_lp.cli import views
 from stream_lp.events.shown import shown
-from stream_lp.kafka.errors import MissingTopicError, OutageError
-from stream_lp.kafka.interface import Cluster, Offsets, Partition, Records
+from stream_lp.kafka.interface import Cluster, Records
 from stream_lp.service.formats import FrameRecord
 from stream_lp.service.topics import OutputNames
-from stream_lp.subscribing import NodeList
+from stream_lp.subscribing import NodeList, await_topics, bounds, follow
 
 log = logging.getLogger(__name__)
 
 # Transaction markers and aborted records take offsets too, so the last offset may hold no frame.
 _RECENT_OFFSETS = 100
-_POLL_SECONDS = 0.5
-_DISCOVERY_SECONDS = 2.0
 
 _Record = TypeVar("_Record")
 
 
 def watch_frames(cluster: Cluster, prefix: str, scorers: Sequence[str], once: bool) -> None:
     topic = OutputNames(prefix).frames
-    start, end = _bounds(cluster, _await_topics(cluster, [topic], once))
+    start, end = bounds(cluster, await_topics(cluster, [topic], once))
     recent = {
         partition: max(start[partition], at - _RECENT_OFFSETS) for partition, at in end.items()
     }
@@ -47,7 +42,7 @@ def watch_frames(cluster: Cluster, prefix: str, scorers: Sequence[str], once: bo
                 console.line()
 
     show(present)
-    for records in [] if once else _follow(cluster, [topic], end):
+    for records in [] if once else follow(cluster, [topic], end):
         show(records.values)
 
 
@@ -55,8 +50,8 @@ def watch_node(
     cluster: Cluster, prefix: str, scorers: Sequence[str], once: bool, node: str
 ) -> None:
     scorer_of = {OutputNames(prefix).lists(scorer): scorer for scorer in scorers}
-    partitions = _await_topics(cluster, list(scorer_of), once)
-    start, end = _bounds(cluster, partitions)
+    partitions = await_topics(cluster, list(scorer_of), once)
+    start, end = bounds(cluster, partitions)
     key, console = node.encode(), views.console()
 
     def show(topic: str, value: bytes | None) -> None:
@@ -72,46 +67,9 @@ def watch_node(
                 present[records.partition.topic] = records.timestamps[at], records.values[at]
     for topic, (_, value) in present.items():
         show(topic, value)
-    for records in [] if once else _follow(cluster, list(scorer_of), end):
+    for records in [] if once else follow(cluster, list(scorer_of), end):
         for at in _positions(records, key):
             show(records.partition.topic, records.values[at])
-
-
-def _await_topics(cluster: Cluster, names: list[str], once: bool) -> list[Partition]:
-    """The partitions of those of the topics that exist, as soon as one does."""
-    if not cluster.describe(names):
-        missing = f"the topic {names[0]!r}, which `stream-lp run` creates"
-        if once:
-            raise MissingTopicError(f"cannot find {missing}; start that, or check --output")
-        log.info("Waiting for %s.", missing)
-        while not cluster.describe(names):
-            time.sleep(_POLL_SECONDS)
-        time.sleep(_POLL_SECONDS)  # the service makes its topics one after the other
-    return _partitions(cluster, names)
-
-
-def _partitions(cluster: Cluster, names: list[str]) -> list[Partition]:
-    found = cluster.describe(names)
-    return [partition for name in names if name in found for partition in found[name].partitions]
-
-
-def _bounds(cluster: Cluster, partitions: list[Partition]) -> tuple[Offsets, Offsets]:
-    return cluster.start_offsets(partitions), cluster.end_offsets(partitions)
-
-
-def _follow(cluster: Cluster, topics: list[str], offsets: Offsets) -> Iterator[Records]:
-    """Records from some offsets on, and all those of partitions and topics that appear later."""
-    with cluster.reader(keys=True) as reader:
-        reader.seek(offsets)
-        known = set(offsets)
-        while True:
-            until = time.monotonic() + _DISCOVERY_SECONDS
-            while time.monotonic() < until:
-                yield from reader.poll(_POLL_SECONDS)
-            with suppress(OutageError, MissingTopicError):
-                if new := set(_partitions(cluster, topics)) - known:
-                    reader.seek(cluster.start_offsets(new))
-                    known |= new
 
 
 def _positions(records: Records, key: bytes) -> list[int]:

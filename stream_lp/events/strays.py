@@ -24,6 +24,12 @@ def stray_age_ms(window: Window) -> int:
     return max(3653 * DAY_MS, 10 * window.length_ms)
 
 
+def stretches_of(times: NDArray[np.int64], age_ms: int) -> list[NDArray[np.int64]]:
+    """The times in order, cut wherever more than an age passes."""
+    times = np.sort(times)
+    return np.split(times, np.flatnonzero(np.diff(times) > age_ms) + 1) if len(times) else []
+
+
 def stray_mask(meetings: Meetings, window: Window, now_ms: int) -> NDArray[np.bool_]:
     """Which records are strays, if all are at hand."""
     if not len(meetings):
@@ -52,7 +58,7 @@ class Strays:
             self._trust(least, most)
             return meetings
         pool = Meetings.concat([*self._held, meetings]) if self._held else meetings
-        for times in self._stretches(pool):
+        for times in stretches_of(pool.ts, self._age):
             real = len(times) > _MOST_HELD or np.count_nonzero(np.diff(times)) + 1 >= _QUORUM
             if real or self._touches(times[0], times[-1]):
                 self._trust(times[0], times[-1])
@@ -61,7 +67,7 @@ class Strays:
     def finish(self, now_ms: int) -> tuple[Meetings, Meetings]:
         """The rest of the real records, and the strays."""
         pool = Meetings.concat(self._held)
-        stretches = self._stretches(pool)
+        stretches = stretches_of(pool.ts, self._age)
         for times in stretches:
             large = len(times) >= max(_QUORUM, _SHARE * self._records)
             if large or self._touches(times[0], times[-1]):
@@ -75,11 +81,6 @@ class Strays:
             if times[0] > self.span[1] and (few or times[0] <= now_ms):
                 self._trust(times[0], times[-1])
         return self._release(pool), Meetings.concat(self._held)
-
-    def _stretches(self, pool: Meetings) -> list[NDArray[np.int64]]:
-        times = np.sort(pool.ts)
-        stretches = np.split(times, np.flatnonzero(np.diff(times) > self._age) + 1)
-        return stretches if len(times) else []
 
     def _touches(self, least: int, most: int) -> bool:
         span = self.span

@@ -37,6 +37,11 @@ class Opened(NamedTuple):
     source: BinaryIO
     blocks: Iterator[Block]
 
+    @property
+    def place(self) -> str:
+        """What the number of a bad row counts."""
+        return "row" if self.format == "Parquet" else "line"
+
 
 def name_of(path: str | Path) -> str:
     return "standard input" if path == STANDARD_INPUT else str(path)

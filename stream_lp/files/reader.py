@@ -66,10 +66,9 @@ def read_meetings(
     chosen, name = Filter(fields), name_of(path)
     usable, skipped, filtered, empty, first_bad = 0, 0, 0, 0, ""
     with opened(path, settings.encoding) as file, closing(stretches(file, fields, chosen)) as read:
-        place = "row" if file.format == "Parquet" else "line"
         for rows in _named(read, path):
             if rows.bad and not skipped:
-                first_bad = f"{place} {min(rows.bad)}: {rows.bad[min(rows.bad)]}"
+                first_bad = rows.first_bad(file.place)
             if rows.bad and not settings.skip_bad_rows:
                 raise InputError(f"{name}, {first_bad}. To leave such rows out: --skip-bad-rows")
             unsure = not usable and fields.time_unit == "auto"

@@ -33,6 +33,9 @@ class Rows(NamedTuple):
     #: About where in the file the stretch ends; 0 in a pipe.
     offset: int = 0
 
+    def first_bad(self, place: str) -> str:
+        return f"{place} {min(self.bad)}: {self.bad[min(self.bad)]}"
+
 
 def sift_table(
     columns: list[pa.Array], names: list[str], settings: InputSettings, chosen: Filter

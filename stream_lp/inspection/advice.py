@@ -8,7 +8,7 @@ from stream_lp.events.window import Window
 from stream_lp.inspection.memory import peak_bytes
 from stream_lp.inspection.shape import Shape
 from stream_lp.inspection.timing import Disorder, Span
-from stream_lp.service.settings import MAX_DEFAULT_LATENESS_MS
+from stream_lp.service.settings import default_lateness_ms
 
 YEAR_MS = 365 * DAY_MS
 #: A horizon is suggested if a year more would take more memory than this.
@@ -52,7 +52,7 @@ def window_for(span: Span) -> Advice:
 
 
 def lateness_for(disorder: Disorder, window: Window) -> Advice:
-    preset = min(window.length_ms // 10, MAX_DEFAULT_LATENESS_MS)
+    preset = default_lateness_ms(window.length_ms)
     needed = 0 if disorder.unordered else 1000 * disorder.p999_seconds
     enough = (one for one in _LATENESSES if parse_duration(one, "") >= max(preset, needed))
     chosen = next(enough, _LATENESSES[-1])

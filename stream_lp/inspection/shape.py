@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from stream_lp.arrays import Integers
 from stream_lp.events import arrow
 from stream_lp.events.meetings import Meetings
 from stream_lp.events.window import Window
@@ -15,8 +16,6 @@ from stream_lp.events.window import Window
 _HUBS_SHOWN = 3
 #: A hub has at least this many neighbours, and this many times the mean.
 _HUB_DEGREE, _HUB_FACTOR = 20, 10
-
-Integers = NDArray[np.int64]
 
 
 class Hub(msgspec.Struct):

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from stream_lp.events import arrow
 from stream_lp.events.batch import EventBatch
 
 MAX_REMEMBERED = 4_000_000
@@ -59,5 +60,4 @@ def _hashes(ids: pa.LargeStringArray) -> NDArray[np.uint64]:
     coded = ids.dictionary_encode()
     distinct = coded.dictionary.cast(pa.large_binary()).to_pylist()
     hashes = np.fromiter(map(zlib.crc32, distinct), np.uint64, len(distinct))
-    rows: NDArray[np.int32] = coded.indices.to_numpy()
-    return hashes[rows]
+    return hashes.take(arrow.to_numpy(coded.indices))

@@ -10,7 +10,7 @@ from collections.abc import Collection
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_lp.events.strays import stray_age_ms
+from stream_lp.events.strays import stray_age_ms, stretches_of
 from stream_lp.events.window import Window
 from stream_lp.service.clock import Clock
 from stream_lp.service.front import CLOCK_SKEW_MS, QUORUM
@@ -46,8 +46,7 @@ class Origin:
         """
         if not self._heads or not self.heard.issuperset(expected):
             return None
-        times = np.sort(np.concatenate(list(self._heads.values())))
-        groups = np.split(times, np.flatnonzero(np.diff(times) > self._age) + 1)
+        groups = stretches_of(np.concatenate(list(self._heads.values())), self._age)
         large = (group for group in groups if len(group) >= QUORUM)
         chosen = next(large, max(groups, key=self._support))
         if self._support(chosen)[0] < 2 and not self.heard:

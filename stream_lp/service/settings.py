@@ -7,10 +7,13 @@ from pathlib import Path
 from stream_lp.events.duration import parse_duration
 from stream_lp.settings import require, setting
 
-MAX_DEFAULT_LATENESS_MS = 300_000
-
+_MAX_DEFAULT_LATENESS_MS = 300_000
 _TOPIC = re.compile(r"[A-Za-z0-9._-]{1,200}")
 _SIZE = re.compile(r"\s*([0-9]{1,9}(?:\.[0-9]+)?)\s*([kmgt])(i?)b?\s*", re.IGNORECASE)
+
+
+def default_lateness_ms(window_ms: int) -> int:
+    return min(window_ms // 10, _MAX_DEFAULT_LATENESS_MS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +61,7 @@ class ServiceSettings:
 
     def lateness_ms(self, window_ms: int) -> int:
         if self.lateness is None:
-            return min(window_ms // 10, MAX_DEFAULT_LATENESS_MS)
+            return default_lateness_ms(window_ms)
         return parse_duration(self.lateness, "lateness")
 
     @property

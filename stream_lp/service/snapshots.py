@@ -8,13 +8,14 @@ After a deletion the next snapshot does not wait for its interval, and replaces 
 
 import logging
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from stream_lp.errors import StateError
 from stream_lp.kafka.interface import Closeable
 from stream_lp.service.configuration import Configuration
 from stream_lp.service.metrics import Monitor
-from stream_lp.service.state import Arrays, State, Version
+from stream_lp.service.state import State, Version
+from stream_lp.state.archive import Arrays, Header
 from stream_lp.state.store import SnapshotStore
 
 #: A large state is saved less often, so that saving takes at most this share of the time.
@@ -26,7 +27,7 @@ log = logging.getLogger(__name__)
 class _Copy(NamedTuple):
     version: Version
     at: float
-    header: dict[str, Any]
+    header: Header
     arrays: Arrays
 
 

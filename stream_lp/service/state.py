@@ -5,7 +5,6 @@ from typing import Any, NamedTuple, Self
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from stream_lp.errors import DamagedSnapshotError, SettingsError, StateError
 from stream_lp.evaluation.judge import Judge
@@ -18,8 +17,7 @@ from stream_lp.service.precedence import Precedence
 from stream_lp.service.rejections import Rejections
 from stream_lp.service.watermarks import Watermarks
 from stream_lp.settings import STATE_SETTINGS, ModelSettings
-
-Arrays = dict[str, NDArray[Any]]
+from stream_lp.state.archive import Arrays, Header
 
 _FINGERPRINTS = "history_fingerprints"
 
@@ -109,7 +107,7 @@ class State:
         self.rejections.adopt(recorded)
         self.control_rejections.adopt(recorded.control)
 
-    def capture(self) -> tuple[dict[str, Any], Arrays]:
+    def capture(self) -> tuple[Header, Arrays]:
         """A snapshot's header and arrays, which nothing that happens later will change."""
         history, arrays = self.history, self.predictor.state() | self.precedence.save()
         header = _Header(
@@ -126,7 +124,7 @@ class State:
         return msgspec.to_builtins(header, str_keys=True), arrays
 
     @classmethod
-    def restore(cls, config: Configuration, saved: dict[str, Any], arrays: Arrays) -> Self:
+    def restore(cls, config: Configuration, saved: Header, arrays: Arrays) -> Self:
         try:
             header = msgspec.convert(saved, _Header, str_keys=True)
             model = ModelSettings(**header.settings)

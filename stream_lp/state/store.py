@@ -22,8 +22,6 @@ from stream_lp.errors import DamagedSnapshotError, StateError
 from stream_lp.state import archive
 from stream_lp.state.archive import Arrays, Header, Progress
 
-__all__ = ["DamagedSnapshotError", "SnapshotStore"]
-
 Restored = TypeVar("Restored")
 
 log = logging.getLogger(__name__)

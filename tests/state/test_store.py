@@ -10,9 +10,9 @@ import msgspec
 import numpy as np
 import pytest
 
-from stream_lp.errors import StateError
+from stream_lp.errors import DamagedSnapshotError, StateError
 from stream_lp.state import archive
-from stream_lp.state.store import DamagedSnapshotError, SnapshotStore
+from stream_lp.state.store import SnapshotStore
 
 
 @pytest.fixture

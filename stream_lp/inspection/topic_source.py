@@ -1,0 +1,87 @@
+"""The two ends of a topic, as a `Source`."""
+
+import dataclasses
+import math
+from typing import Any, Literal
+
+from stream_lp.avro import record_decoder
+from stream_lp.avro.settings import RegistrySettings
+from stream_lp.errors import InputError
+from stream_lp.events.records import MAGIC, parse_object
+from stream_lp.events.settings import InputSettings
+from stream_lp.files.rows import Rows
+from stream_lp.inspection.sources import SURVEYED, Sample, json_objects
+from stream_lp.kafka.interface import Cluster, Offsets, Records
+
+_MOST_BYTES = 256 * 2**20
+_FIRST_RECORDS = 100
+
+
+class TopicSource:
+    """Reads the newest records of each partition, in proportion to its size, and its first few."""
+
+    kind: Literal["file", "topic"] = "topic"
+
+    def __init__(
+        self, cluster: Cluster, topic: str, registry: RegistrySettings, limit: int
+    ) -> None:
+        self.name, self.format = topic, "Avro" if registry.urls else "JSON"
+        self.found: dict[str, str] = {}
+        self._registry = registry
+        partitions = cluster.topic(topic).partitions
+        start, stop = cluster.start_offsets(partitions), cluster.end_offsets(partitions)
+        total = sum(stop[one] - start[one] for one in partitions)
+
+        firsts = {one: min(start[one] + _FIRST_RECORDS, stop[one]) for one in partitions}
+        self._oldest, _ = _fetch(cluster, start, firsts)
+        sizes = [len(value or b"") for records in self._oldest for value in records.values]
+        if sizes:
+            limit = min(limit, _MOST_BYTES * len(sizes) // (sum(sizes) + 1) + 1)
+        share = min(limit / max(total, 1), 1)
+        newest = {p: stop[p] - math.ceil((stop[p] - start[p]) * share) for p in partitions}
+        self._newest, covered = _fetch(cluster, newest, stop)
+        self._share = covered / max(total, 1)
+
+        values = [value for records in self._newest for value in records.values if value]
+        if not values:
+            raise InputError(f"topic {topic!r} holds no records yet, or only nulls")
+        self.surveyed = self._survey(values[:: len(values) // SURVEYED | 1])
+
+    def sample(self, fields: InputSettings) -> Sample:
+        sample, decoder = Sample(share=self._share), record_decoder(fields, self._registry)
+        for records in self._newest:
+            decoded = decoder.decode(records.values, records.timestamps)
+            bad = {records.offsets[position]: reason for position, reason in decoded.rejected}
+            rows = Rows(decoded.meetings, bad, decoded.filtered, decoded.empty)
+            sample.add(records.partition.number, rows, f"{records.partition} offset")
+            sample.tombstones += decoded.tombstones
+            sample.records += decoded.tombstones
+        if sample.filtered and not decoder.filter.matched:
+            raise InputError(decoder.unmatched())
+        for records in self._oldest if self._share < 1 else []:
+            sample.oldest += decoder.decode(records.values, records.timestamps).meetings.ts.tolist()
+        return sample
+
+    def _survey(self, values: list[bytes]) -> list[dict[str, Any]]:
+        reasons: dict[int, str] = {}
+        texts = record_decoder(InputSettings(), self._registry).as_json(values, reasons)
+        records, reason = json_objects([text for text in texts if text])
+        avro = sum(value.startswith(MAGIC) for value in values) * (not self._registry.urls)
+        if not records or 2 * avro > len(values):
+            cause = parse_object(min(values)) if avro else reason or reasons[min(reasons)]
+            raise InputError(f"the records of topic {self.name!r} cannot be read: {cause}")
+        return records
+
+
+def _fetch(cluster: Cluster, start: Offsets, stop: Offsets) -> tuple[list[Records], int]:
+    """The records between two sets of offsets, and how many offsets those cover.
+
+    It stops early if they are far larger than was foreseen.
+    """
+    fetched, size = [], 0
+    for records in cluster.read(start, stop):
+        fetched.append(dataclasses.replace(records, keys=()))
+        size += sum(map(len, filter(None, records.values)))
+        if size > 2 * _MOST_BYTES:
+            return fetched, sum(map(len, fetched))
+    return fetched, sum(stop[partition] - start[partition] for partition in start)
