@@ -1,4 +1,4 @@
-"""The table of settings in docs/commands.md, from the code. `make docs` writes it there."""
+"""The table of settings in docs/settings.md, from the code. `make docs` writes it there."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -8,7 +8,7 @@ import click
 from stream_lp.cli import COMMANDS, main
 from stream_lp.cli.options import SettingsCommand, title
 
-PAGE = Path(__file__).parents[2] / "docs" / "commands.md"
+PAGE = Path(__file__).parents[2] / "docs" / "settings.md"
 MARK = "<!-- The rest of this page is written by `make docs`. -->\n"
 
 
@@ -23,7 +23,7 @@ def current_page():
             if group is base:
                 settings[base] = declared
     sections = [
-        f"\n### {title(group)}\n\nFor {', '.join(users[group])}.\n\n"
+        f"\n## {title(group)}\n\nFor {', '.join(users[group])}.\n\n"
         "| Key | Default | Meaning |\n| --- | --- | --- |\n" + "".join(map(row, settings[group]))
         for group in users
     ]

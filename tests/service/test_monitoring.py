@@ -17,7 +17,7 @@ from stream_lp.web.server import serving
 from stream_lp.web.settings import WebSettings
 from tests.service.rig import DAY, FakeClock, also_with, engine_lists, steady
 
-MANUAL = Path(__file__).parents[2] / "docs" / "service.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "metrics.md"
 
 
 def get(url, path):
