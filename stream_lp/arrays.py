@@ -1,4 +1,4 @@
-"""Names for the arrays that kernels share, and the one way in which they grow."""
+"""Names for the arrays that kernels share, and the few operations that NumPy lacks."""
 
 from collections.abc import Mapping
 from typing import Any, TypeAlias
@@ -24,6 +24,16 @@ NO_NODES: Nodes = np.empty(0, np.uint32)
 def record(**fields: type) -> np.dtype[Any]:
     """The dtype of a row whose fields are used together, and so share a cache line."""
     return np.dtype(list(fields.items()), align=True)
+
+
+def distinct(values: NDArray[Any]) -> NDArray[Any]:
+    """As `np.unique`, whose hash table is several times as slow as sorting.
+
+    >>> distinct(np.array([3, 1, 3])).tolist(), distinct(NO_NODES).tolist()
+    ([1, 3], [])
+    """
+    values = np.sort(values)
+    return values.compress(np.append(True, values[1:] != values[:-1])) if len(values) else values
 
 
 def grown(array: NDArray[Any], length: int) -> NDArray[Any]:
