@@ -16,6 +16,7 @@ PARTS = (
     "commands",
     "scale",
     "workers",
+    "lookups",
     "kafka",
     "backlog",
 )
@@ -39,6 +40,7 @@ def main(parts: tuple[str, ...], quick: bool, runs: int | None) -> None:
         kafka_backlog,
         kafka_frames,
         libraries,
+        lookups,
         scale,
         snapshots,
         workers,
@@ -61,6 +63,7 @@ def main(parts: tuple[str, ...], quick: bool, runs: int | None) -> None:
             lambda: in_own_process(snapshots.snapshot_pause, 11_000_000 // shrink),
         ],
         "workers": [lambda: workers.against_one_process(2_000_000 // shrink)],
+        "lookups": [lambda: lookups.under_a_live_feed(lookups.CASES[: 1 if quick else None])],
         "kafka": [lambda: kafka_frames.through_kafka(workloads[:1] if quick else workloads, count)],
         "backlog": [lambda: kafka_backlog.catching_up(5_000_000 // shrink, count)],
     }

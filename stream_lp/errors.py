@@ -27,3 +27,7 @@ class RegistryError(StreamLPError):
 
 class RegistryOutageError(RegistryError):
     """The schema registry does not answer for now. No record is at fault: ask again later."""
+
+
+class RefreshingError(StreamLPError):
+    """All lists were asked for while they were being refreshed. Single ones can be had."""

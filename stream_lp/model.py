@@ -5,6 +5,7 @@ shards over workers.
 """
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -17,6 +18,9 @@ from stream_lp.graph.waiting import Events
 from stream_lp.scoring.listing import Listing
 from stream_lp.scoring.reasons import Reasons
 from stream_lp.settings import ModelSettings
+
+#: Makes a context within which one other thread at a time may read.
+Opening: TypeAlias = Callable[[], AbstractContextManager[object]]
 
 
 class Model(Protocol):
@@ -40,8 +44,11 @@ class Model(Protocol):
     def restore(self, state: State, frame: int) -> None:
         """Become, from empty, the model that saved a state after `frame`."""
 
-    def refresh(self) -> dict[str, Nodes]:
-        """Make the lists current. Gives, for each scorer, those with other members or order."""
+    def refresh(self, opened: Opening = nullcontext) -> dict[str, Nodes]:
+        """Make the lists current. Gives, for each scorer, those with other members or order.
+
+        What it does within `opened`, it can do while being read.
+        """
 
     # Reading, between rounds. Several threads may do so at once.
 

@@ -6,6 +6,7 @@ gives the same result as one by one. But for the learned scorer, it costs little
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, Self, Unpack, cast
 
@@ -24,7 +25,7 @@ from stream_lp.graph.census import Kinds
 from stream_lp.graph.ids import UNKNOWN
 from stream_lp.graph.waiting import Events, WaitingEvents
 from stream_lp.lookups import Lookups
-from stream_lp.model import Model, ModelMaker
+from stream_lp.model import Model, ModelMaker, Opening
 from stream_lp.results import Intake, Update
 from stream_lp.settings import TIME_UNITS, ModelOptions, ModelSettings, TimeUnit, require
 from stream_lp.shard import Shard
@@ -151,10 +152,13 @@ class LinkPredictor(Lookups):
             self._numbering = 1 - first
         self._sealed_frames = max(self._sealed_frames, last + self._numbering)
 
-    def close(self, ms: int) -> Update:
-        """`advance` to a time in milliseconds. Frames sealed beyond it close too."""
+    def close(self, ms: int, opened: Opening = nullcontext) -> Update:
+        """`advance` to a time in milliseconds. Frames sealed beyond it close too.
+
+        Most of the work is done within `opened`, where a reader sees the new frame whole.
+        """
         self.seal(ms)
-        return self._update()
+        return self._update(opened=opened)
 
     def upcoming(self, ms: int) -> Events:
         """A copy of the events that `close(ms)` would apply, in frame order."""
@@ -237,7 +241,7 @@ class LinkPredictor(Lookups):
         self.model.restore(state, frames.closed)
         self.model.refresh()
 
-    def _update(self, controls: Sequence[Control] = ()) -> Update:
+    def _update(self, controls: Sequence[Control] = (), opened: Opening = nullcontext) -> Update:
         """Close the sealed frames, apply some controls, and refresh the lists once."""
         frames, waiting = self._sealed_frames - self.frame, self.waiting
         kinds = self._close_sealed() if frames else Kinds()
@@ -246,7 +250,7 @@ class LinkPredictor(Lookups):
             self._obey(controls)
         changed: dict[str, Nodes] = dict.fromkeys(self.settings.scorers, NO_NODES)
         if frames or controls:
-            changed = self.model.refresh()
+            changed = self.model.refresh(opened)
         frame = self.frame
 
         def encode_changed(scorer: str, include_empty: bool) -> Iterator[Lists]:

@@ -1,11 +1,13 @@
 """The graph and the two papers' lists, in this process: all of them, or one shard's part."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stream_lp.arrays import NO_NODES, Hashes, Integers, Nodes, State
+from stream_lp.errors import RefreshingError
 from stream_lp.graph import packing
 from stream_lp.graph.census import Census, Kinds
 from stream_lp.graph.changed_pairs import ChangedPairs
@@ -14,6 +16,7 @@ from stream_lp.graph.graph import Graph
 from stream_lp.graph.links import Links
 from stream_lp.graph.split import WHOLE, Split
 from stream_lp.graph.waiting import Events
+from stream_lp.model import Opening
 from stream_lp.scoring import listing
 from stream_lp.scoring.formulas import FORMULAS
 from stream_lp.scoring.hidden import NONE_HIDDEN
@@ -45,6 +48,8 @@ class Shard:
         # What the lists have yet to follow, or None if they had better start afresh.
         self._changes: list[Changes] | None = []
         self._censored = NO_NODES
+        self._following: News | None = None
+        self._readers_bench = Workbench(1, settings.top_k)
 
     def grow(self, ranks: Hashes) -> None:
         self.ranks = ranks
@@ -76,9 +81,13 @@ class Shard:
         self.graph.adopt(packing.unpack(pairs, len(self.ranks), self.graph.split), frame)
         self._changes = None
 
-    def refresh(self) -> dict[str, Nodes]:
-        news = self.take_news()
-        return {name: ranking.refresh(news) for name, ranking in self.rankings.items()}
+    def refresh(self, opened: Opening = nullcontext) -> dict[str, Nodes]:
+        # The graph stands still from here on, so readers can have any list computed from it.
+        news = self._following = self.take_news()
+        with opened():
+            changed = {name: ranking.refresh(news) for name, ranking in self.rankings.items()}
+        self._following = None
+        return changed
 
     def take_news(self) -> News:
         """All that has happened since the lists were last made current."""
@@ -92,9 +101,13 @@ class Shard:
         return self.graph.census
 
     def lists(self, scorer: str, nodes: Nodes) -> Listing:
+        if self._following:
+            return self.rankings[scorer].computed(self._following, nodes, self._readers_bench)
         return self.rankings[scorer].listing(nodes)
 
     def listed(self, scorer: str) -> Nodes:
+        if self._following:
+            raise RefreshingError("a frame's lists are being computed; try again")
         return self.rankings[scorer].sizes.nonzero()[0].astype(np.uint32)
 
     def leaders(self, scorer: str) -> Nodes:

@@ -6,6 +6,7 @@ the events, and so neither do the lists.
 """
 
 import logging
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from stream_lp.events.window import Window
 from stream_lp.graph.census import Kinds
 from stream_lp.graph.ids import NodeIds
 from stream_lp.graph.waiting import NO_EVENTS, Events, WaitingEvents
+from stream_lp.model import Opening
 from stream_lp.scoring import listing
 from stream_lp.scoring.listing import Listing
 from stream_lp.scoring.reasons import Reasons
@@ -69,8 +71,8 @@ class Blend(Shard):
         super().restore(state, frame)
         saving.restore(self.ranker, self, self._window, state)
 
-    def refresh(self) -> dict[str, Nodes]:
-        return super().refresh() | {NAME: self.ranker.take_changed()}
+    def refresh(self, opened: Opening = nullcontext) -> dict[str, Nodes]:
+        return super().refresh(opened) | {NAME: self.ranker.take_changed()}
 
     def lists(self, scorer: str, nodes: Nodes) -> Listing:
         if scorer != NAME:

@@ -5,6 +5,7 @@ worker, and only changed pairs, node numbers and finished lists come through her
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from itertools import pairwise, starmap
 from typing import Any, Protocol
 
@@ -21,6 +22,7 @@ from stream_lp.graph.links import Links
 from stream_lp.graph.packing import Pairs
 from stream_lp.graph.split import Split
 from stream_lp.graph.waiting import Events
+from stream_lp.model import Opening
 from stream_lp.scoring.formulas import FORMULAS, stops_matter
 from stream_lp.scoring.listing import Listing
 from stream_lp.scoring.ranking import ROUNDS
@@ -88,7 +90,7 @@ class ShardedModel:
             calls.append(self.crew.call(shard, "adopt_part", ranks, part, frame))
         self._count(self.crew.wait(calls))
 
-    def refresh(self) -> dict[str, Nodes]:
+    def refresh(self, opened: Opening = nullcontext) -> dict[str, Nodes]:
         # 1. Every shard learns of every changed pair, and names the rows that it needs.
         parts = self._ask("changed_pairs")
         changes = None if None in parts else ChangedPairs.joined(parts)

@@ -19,6 +19,7 @@ from stream_lp.scoring.board import NEXT_ROW, QUEUE_LENGTH, QUEUED, Board
 from stream_lp.scoring.formulas import FORMULAS, Formula, stops_matter
 from stream_lp.scoring.listing import Listing
 from stream_lp.scoring.rows import Rows, Tools, score_rows
+from stream_lp.scoring.topk import TopLists
 from stream_lp.scoring.wedges import View
 from stream_lp.settings import ModelSettings
 from stream_lp.threads import run_together, threads_for
@@ -90,6 +91,19 @@ class Ranking:
         sizes = np.minimum(self.sizes[nodes], board.k).view(np.uint32)
         places = board.split.places(nodes)
         return Listing(nodes, places, sizes, board.lists.entries, self._formula.scale)
+
+    def computed(self, news: News, nodes: Nodes, bench: Workbench) -> Listing:
+        """Some lists as `refresh` will make them. It shares nothing with that but the graph."""
+        view, formula, k = self.view(news), self.formula_for(news.census), self._settings.top_k
+        board = Board.empty(k, list_room(k), self._graph.split)._replace(hidden=news.hidden)
+        places, lists = (
+            np.arange(len(nodes), dtype=np.uint32),
+            TopLists.empty(len(nodes), list_room(k)),
+        )
+        rows = Rows(nodes, places, view.nodes.take(nodes), lists)
+        score_rows(view, formula, board, bench.tools(0, len(view.nodes)), rows, 0, NO_CHANGES)
+        sizes = np.minimum(lists.heads["size"], k).view(np.uint32)
+        return Listing(nodes, places, sizes, lists.entries, formula.scale)
 
     def refresh(self, news: News) -> Nodes:
         """Bring all lists up to date, and return those that changed."""

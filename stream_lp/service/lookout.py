@@ -2,7 +2,8 @@
 
 - The predictor is on offer only from the end of a recovery until the loop ends or a change fails.
 - One thread has it at a time, so a reader sees all of a frame or of a control, or none.
-- The loop holds it only while changing it, and not while it reads Kafka or publishes.
+- The loop holds it only while changing the graph: not while it refreshes the papers' lists, reads
+  Kafka or publishes.
 """
 
 from collections.abc import Iterator
@@ -52,8 +53,7 @@ class Lookout:
     @contextmanager
     def changing(self) -> Iterator[None]:
         """Keep readers out, and for good if the block fails halfway."""
-        with self._doorway:
-            self._lock.acquire()
+        self._take_over()
         try:
             yield
         except BaseException:
@@ -61,6 +61,15 @@ class Lookout:
             raise
         finally:
             self._lock.release()
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        """Within `changing`, let readers in again."""
+        self._lock.release()
+        try:
+            yield
+        finally:
+            self._take_over()
 
     @contextmanager
     def offering(self, predictor: "LinkPredictor") -> Iterator[None]:
@@ -74,6 +83,10 @@ class Lookout:
     def remember(self, record: FrameRecord) -> None:
         earlier = [one for one in self.frames[1 - RECENT_FRAMES :] if one.frame < record.frame]
         self.frames = (*earlier, replace(record, top_pairs={}))
+
+    def _take_over(self) -> None:
+        with self._doorway:
+            self._lock.acquire()
 
     def _acquire(self, timeout: float) -> bool:
         give_up = monotonic() + timeout

@@ -180,7 +180,7 @@ class Loop:
         with self.monitor.timed(self.monitor.closing):
             verdict = state.judge.before_close(ms)  # Between turns, all lists are as published.
             with self.monitor.lookout.changing():
-                update = state.predictor.close(ms)
+                update = state.predictor.close(ms, self.monitor.lookout.opened)
         self._stalled_at += self._clock.now() - now
         with self.monitor.timed(self.monitor.publishing):
             record = self.publisher.publish(update, verdict)

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from starlette.exceptions import HTTPException
 
-from stream_lp.cluster.errors import WorkerLostError
-from stream_lp.errors import InputError, SettingsError
+from stream_lp.errors import InputError, RefreshingError, SettingsError
 from stream_lp.service.lookout import UnavailableError
 from stream_lp.service.metrics import Monitor
 
@@ -22,6 +21,7 @@ if TYPE_CHECKING:
 Answer = TypeVar("Answer")
 
 PATIENCE_SECONDS = 2.0
+_RETRY_SECONDS = 0.005
 _NO_SUCH_SCORER = "the service was not started with that --scorer; /api/settings names its own"
 
 # A look-up takes the GIL a dozen times, and a busy loop keeps it for the switch interval each time,
@@ -44,18 +44,25 @@ class Reader:
             with self._lookout.reading(max(deadline - time.monotonic(), 0)) as predictor:
                 return function(predictor, query)
 
-        self._hurry(loop)
-        try:
+        async def attempt() -> Answer:
             # On a busy machine, waking a thread takes longer than a look-up that need not wait.
             with suppress(UnavailableError), self._lookout.reading(0) as predictor:
                 if _is_local(predictor):
                     return function(predictor, query)
             return await loop.run_in_executor(self._thread, between_frames)
+
+        self._hurry(loop)
+        try:
+            while time.monotonic() < deadline:
+                with suppress(RefreshingError):
+                    return await attempt()
+                await asyncio.sleep(_RETRY_SECONDS)
+            return await attempt()
         except SettingsError:
             raise HTTPException(HTTPStatus.BAD_REQUEST, _NO_SUCH_SCORER) from None
         except InputError as error:
             raise HTTPException(HTTPStatus.BAD_REQUEST, str(error)) from None
-        except (UnavailableError, WorkerLostError) as error:
+        except (RefreshingError, UnavailableError) as error:
             obstacle, soon = self._monitor.why_not_ready(), {"Retry-After": "1"}
             reason = f"the service is not ready ({obstacle}); try again" if obstacle else str(error)
             raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, reason, soon) from None

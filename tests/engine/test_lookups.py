@@ -1,8 +1,12 @@
+from contextlib import contextmanager
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from stream_lp import Control
+from stream_lp.errors import RefreshingError
 from stream_lp.events.arrow import from_strings
 from tests.engine.oracle import Oracle
 from tests.engine.streams import FRAME_MS, ingest, predictor_for, streams
@@ -94,3 +98,29 @@ def test_upcoming_events_are_those_that_closing_would_apply():
     assert predictor.ids(events.src).to_pylist() == ["a", "b"]
     assert np.array_equal(events.time, [0, FRAME_MS])
     assert predictor.close(2 * FRAME_MS).events == 2
+
+
+@pytest.mark.parametrize("scorers", [["event", "lcf"], ["lcf", "blend"]])
+@settings(max_examples=10)
+@given(frames=streams(), horizon=st.sampled_from([None, 2]))
+def test_a_reader_sees_the_new_frame_whole_while_lists_are_refreshed(scorers, frames, horizon):
+    predictor, seen = predictor_for(scorers=scorers, horizon=horizon, top_k=2), []
+    nodes = sorted({node for events in frames for event in events for node in event[:2]})
+    predictor.control(Control("dismiss", node, "n0") for node in nodes[1::3])
+
+    def look():
+        lists = [predictor.top(node, scorer) for node in nodes for scorer in scorers]
+        return predictor.frame, lists
+
+    @contextmanager
+    def opened():
+        seen[:] = [look()]
+        with pytest.raises(RefreshingError):
+            predictor.top_pairs("lcf")
+        yield
+        seen.append(look())
+
+    for number, events in enumerate(frames, 1):
+        ingest(predictor, events)
+        predictor.close(number * FRAME_MS, opened)
+        assert seen == [look()] * 2

@@ -9,6 +9,7 @@ from openapi_spec_validator import validate as validate_description
 
 from stream_lp import Control, LinkPredictor
 from stream_lp.events.ids import MAX_ID_BYTES
+from stream_lp.scoring.ranking import Ranking
 from stream_lp.web import queries, reader
 from tests.service.rig import steady
 from tests.web.site import MARKUP
@@ -152,12 +153,37 @@ def test_until_the_state_is_restored_look_ups_say_so(make_site):
     assert site.play("a-b@1").ask("status")["obstacle"] is None
 
 
+def test_while_lists_are_refreshed_only_the_best_pairs_wait(make_site, monkeypatch):
+    site = make_site().play("a-b@1, b-c@2")
+    halfway, go_on, refresh = Event(), Event(), Ranking.refresh
+
+    def slowly(ranking, news):
+        halfway.set()
+        go_on.wait(60)
+        return refresh(ranking, news)
+
+    monkeypatch.setattr(Ranking, "refresh", slowly)
+    with ThreadPoolExecutor() as threads:
+        closing = threads.submit(site.play, "b-d@11")
+        try:
+            assert halfway.wait(60)
+            best = threads.submit(site.api, "top_pairs", scorer="lcf")
+            meanwhile = site.api("lists", node="a")
+            assert not best.done()
+        finally:
+            go_on.set()
+        closing.result()
+    assert meanwhile == site.api("lists", node="a")
+    assert (meanwhile["frame"], best.result()["frame"]) == (2, 2)
+    assert len(meanwhile["lists"]["lcf"]) == 2
+
+
 def test_a_frame_that_is_closing_is_not_seen_and_health_is_still_answered(make_site, monkeypatch):
     site = make_site().play("a-b@1, b-c@2")
     halfway, go_on, close = Event(), Event(), LinkPredictor.close
 
-    def slowly(predictor, ms):
-        update = close(predictor, ms)
+    def slowly(predictor, *arguments):
+        update = close(predictor, *arguments)
         halfway.set()
         go_on.wait(60)
         return update
