@@ -167,13 +167,13 @@ def test_while_lists_are_refreshed_only_the_best_pairs_wait(make_site, monkeypat
         closing = threads.submit(site.play, "b-d@11")
         try:
             assert halfway.wait(60)
-            best = threads.submit(site.api, "top_pairs", scorer="lcf")
-            meanwhile = site.api("lists", node="a")
+            best = threads.submit(site.ask, "top_pairs", scorer="lcf")
+            meanwhile = site.ask("lists", node="a")
             assert not best.done()
         finally:
             go_on.set()
         closing.result()
-    assert meanwhile == site.api("lists", node="a")
+    assert meanwhile == site.ask("lists", node="a")
     assert (meanwhile["frame"], best.result()["frame"]) == (2, 2)
     assert len(meanwhile["lists"]["lcf"]) == 2
 
