@@ -65,11 +65,6 @@ class Lists:
         """All the lists, one to a line."""
         return self._text.data
 
-    @classmethod
-    def absent(cls, nodes: pa.LargeStringArray) -> "Lists":
-        """No lists, for ids that are not nodes."""
-        return cls(nodes, np.empty(0, np.uint8), np.zeros((2, len(nodes)), np.int64))
-
 
 def largest_list_bytes(top_k: int, id_bytes: int) -> int:
     """The most that a list can take whose ids are this long once escaped."""

@@ -166,17 +166,9 @@ class Lookups:
             )
         ]
 
-    def lists(self, scorer: str, nodes: Sequence[str] | None = None) -> Iterator[Lists]:
-        """Every non-empty list, or else those of some nodes, encoded."""
-        if nodes is None:
-            yield from self._encode(scorer, self.model.listed(self._checked(scorer)))
-            return
-        ids = arrow.from_strings(list(nodes))
-        numbers = self.numbers(ids)
-        has_list = numbers < len(self.ranks)
-        yield from self._encode(self._checked(scorer), numbers[has_list])
-        if not has_list.all():
-            yield Lists.absent(ids.take(arrow.from_numpy(np.flatnonzero(~has_list))))
+    def lists(self, scorer: str) -> Iterator[Lists]:
+        """Every non-empty list, encoded."""
+        return self._encode(scorer, self.model.listed(self._checked(scorer)))
 
     def score(self, node: str | int, other: str | int, scorer: str) -> float:
         """Any pair's score, whether or not it is excluded; 0 if it has no link and no wedge."""
@@ -232,10 +224,7 @@ class Lookups:
         """The lists of any nodes."""
         shape = len(nodes), self.settings.top_k
         table = Table(
-            np.full(shape, UNKNOWN, np.uint32),
-            np.zeros(shape),
-            np.zeros(shape, np.bool_),
-            np.zeros(len(nodes), np.int64),
+            np.full(shape, UNKNOWN, np.uint32), np.zeros(shape), np.zeros(len(nodes), np.int64)
         )
         known = np.flatnonzero(nodes < len(self.ranks))
         listing = self._listing(scorer, nodes[known])
@@ -243,7 +232,6 @@ class Lookups:
         entries = listing.entries[:, : shape[1]]
         table.candidates[known] = np.where(filled, entries["node"][listing.rows], UNKNOWN)
         table.scores[known] = np.where(filled, entries["key"][listing.rows], 0) * listing.scale
-        table.known[known] = filled & (entries["detail"][listing.rows] & 1 > 0)
         table.sizes[known] = listing.sizes
         return table
 
@@ -287,12 +275,10 @@ class Lookups:
         places = contenders(values, count, lambda tied: self.ranks[nodes[tied]])
         return places[np.lexsort((self.ranks[nodes[places]], -values[places]))][:limit]
 
-    def _encode(self, scorer: str, nodes: Nodes, include_empty: bool = True) -> Iterator[Lists]:
+    def _encode(self, scorer: str, nodes: Nodes) -> Iterator[Lists]:
         as_of = format_ms(self.as_of_ms or 0)
         for first in range(0, len(nodes), _LISTS_AT_ONCE):
             listing = self.model.lists(scorer, nodes[first : first + _LISTS_AT_ONCE])
-            if not include_empty:
-                listing = listing.select(np.flatnonzero(listing.sizes))
             yield from encode(self._ids, listing, scorer, self.frame, as_of)
 
     def _end_of(self, frame: int) -> int | None:

@@ -103,16 +103,20 @@ class LinkPredictor(Lookups):
         If they would put an id on both sides of a two-sided feed, raises `InputError` and takes
         none. If not `strict`, the earliest event decides, and frames close without the others.
         """
-        if strict and self.settings.two_sided:
-            kept = batch[~self.deleted(batch)] if self._deleted else batch
-            cast("Blend", self.model).require_sides(kept, self._ids, self._waiting)
-        if len(batch) > _EVENTS_AT_ONCE:
-            starts = range(0, len(batch), _EVENTS_AT_ONCE)
-            parts = [self.add(batch[start : start + _EVENTS_AT_ONCE], False) for start in starts]
-            return Intake(*map(sum, zip(*parts, strict=True)))
         kept = batch[~self.deleted(batch)] if self._deleted else batch
-        src, dst = self._ids.intern(kept.src), self._ids.intern(kept.dst)
-        events = Events(src, dst, kept.ts, self.window.index(kept.ts))
+        if strict and self.settings.two_sided:
+            cast("Blend", self.model).require_sides(kept, self._ids, self._waiting)
+        accepted = late = 0
+        for start in range(0, len(kept), _EVENTS_AT_ONCE):
+            part = kept if len(kept) <= _EVENTS_AT_ONCE else kept[start : start + _EVENTS_AT_ONCE]
+            more, more_late = self._keep_waiting(part)
+            accepted, late = accepted + more, late + more_late
+        return Intake(accepted, late, len(batch) - accepted)
+
+    def _keep_waiting(self, batch: EventBatch) -> tuple[int, int]:
+        """Returns how many events are no self-loops, and how many of those are late."""
+        src, dst = self._ids.intern(batch.src), self._ids.intern(batch.dst)
+        events = Events(src, dst, batch.ts, self.window.index(batch.ts))
         events = events.select((src != dst).nonzero()[0])
         late = 0
         if self._sealed_frames:
@@ -120,7 +124,7 @@ class LinkPredictor(Lookups):
             late = int(np.count_nonzero(events.frame < oldest_open))
             np.maximum(events.frame, oldest_open, out=events.frame)
         self._waiting.add(events)
-        return Intake(len(events.src), late, len(batch) - len(events.src))
+        return len(events.src), late
 
     def clashing(self, batch: EventBatch) -> NDArray[np.bool_]:
         """Which events of a two-sided feed put an id on another side than closed frames did."""
@@ -253,10 +257,10 @@ class LinkPredictor(Lookups):
             changed = self.model.refresh(opened)
         frame = self.frame
 
-        def encode_changed(scorer: str, include_empty: bool) -> Iterator[Lists]:
+        def encode_changed(scorer: str) -> Iterator[Lists]:
             if self.frame != frame:
                 raise RuntimeError(f"frame {frame}'s lists are gone: frame {self.frame} has closed")
-            return self._encode(scorer, changed[scorer], include_empty)
+            return self._encode(scorer, changed[scorer])
 
         # A node that was just deleted is still named, and releasing would make it known again.
         if frames and not controls and len(self._ids) > self._release_at:

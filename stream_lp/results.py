@@ -4,9 +4,6 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from stream_lp.arrays import Floats, Integers, Nodes
 from stream_lp.encoding import Lists
 from stream_lp.errors import SettingsError
@@ -65,7 +62,6 @@ class Table(NamedTuple):
 
     candidates: Nodes
     scores: Floats
-    known: NDArray[np.bool_]
     sizes: Integers
 
 
@@ -93,7 +89,7 @@ class Update:
     kinds: Kinds
     _changed: Mapping[str, Nodes] = field(repr=False, compare=False)
     _names: Names = field(repr=False, compare=False)
-    _encode: Callable[[str, bool], Iterator[Lists]] = field(repr=False, compare=False)
+    _encode: Callable[[str], Iterator[Lists]] = field(repr=False, compare=False)
 
     @property
     def as_of(self) -> str | None:
@@ -106,9 +102,9 @@ class Update:
         ids: list[str] = text_of(self._names, nodes).to_pylist()
         return ids
 
-    def lists(self, scorer: str, include_empty: bool = True) -> Iterator[Lists]:
+    def lists(self, scorer: str) -> Iterator[Lists]:
         """Those nodes' lists, encoded. They must be read before another frame closes."""
-        return self._encode(check_scorer(scorer, self._changed), include_empty)
+        return self._encode(check_scorer(scorer, self._changed))
 
 
 def check_scorer(scorer: str, scorers: Collection[str]) -> str:

@@ -4,11 +4,13 @@ import logging
 import os
 import secrets
 import signal
+import socket
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 from unittest import mock
+from urllib.parse import SplitResult, urlsplit
 
 import psutil
 
@@ -21,6 +23,7 @@ from stream_lp.settings import ModelSettings
 
 #: How long new workers may take to find room on the cluster and start.
 START_SECONDS = 120
+_CONNECT_SECONDS = 5
 
 
 class Usage(NamedTuple):
@@ -128,6 +131,8 @@ def connected(address: str | None, cores: int) -> Iterator[None]:
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     if not address:
         keep_private()
+    elif (url := urlsplit(f"//{address}")).netloc == address != "auto":
+        _require_listener(url)
     import ray
 
     terminate = signal.getsignal(signal.SIGTERM)
@@ -140,13 +145,25 @@ def connected(address: str | None, cores: int) -> Iterator[None]:
             with no_api_server():
                 ray.init("local", num_cpus=cores, include_dashboard=False, **quiet)
     except (ConnectionError, RuntimeError, ValueError) as error:
-        raise SettingsError(f"cannot join the Ray cluster at {address}: {error}") from error
+        task = f"join the Ray cluster at {address}" if address else "start Ray"
+        raise SettingsError(f"cannot {task}: {error}") from error
     with suppress(ValueError):  # Ray has taken the signal over, unless this is not the main thread.
         signal.signal(signal.SIGTERM, terminate)
     try:
         yield
     finally:
         ray.shutdown()
+
+
+def _require_listener(url: SplitResult) -> None:
+    """Ray would take half a minute over a wrong address, and may then blame its token."""
+    try:
+        socket.create_connection((url.hostname, url.port), _CONNECT_SECONDS).close()
+    except (OSError, ValueError) as error:
+        raise SettingsError(
+            f"nothing answers at ray_address {url.netloc} ({error}); give the HOST:PORT that "
+            "`ray start --head` printed, or auto on one of the cluster's nodes"
+        ) from None
 
 
 def keep_private() -> None:

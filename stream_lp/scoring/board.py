@@ -37,8 +37,9 @@ class Board(NamedTuple):
 
     @classmethod
     def empty(cls, k: int, room: int, split: Split) -> Self:
-        lists, counters = topk.TopLists.empty(0, room), np.zeros(NEXT_ROW + 1, np.int64)
-        signatures, queue = np.zeros(0, np.uint64), np.empty(0, np.uint32)
+        # With fewer than two heads, their locks would be an array of another type.
+        lists, counters = topk.TopLists.empty(2, room), np.zeros(NEXT_ROW + 1, np.int64)
+        signatures, queue = np.zeros(2, np.uint64), np.empty(2, np.uint32)
         return cls(lists, lists.heads["lock"], signatures, queue, counters, k, split, NONE_HIDDEN)
 
     def with_room_for(self, nodes: int) -> Self:

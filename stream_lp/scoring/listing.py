@@ -21,7 +21,7 @@ class Listing(NamedTuple):
     entries: Records
     scale: float
 
-    def select(self, places: Integers | slice) -> "Listing":
+    def select(self, places: slice) -> "Listing":
         columns = self.nodes[places], self.rows[places], self.sizes[places]
         return Listing(*columns, self.entries, self.scale)
 

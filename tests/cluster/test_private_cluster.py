@@ -4,6 +4,7 @@ import sys
 import psutil
 import pytest
 
+from tests.broker.process import free_ports
 from tests.cli.invoking import PROGRAM, invoke
 from tests.datasets import dataset
 
@@ -43,9 +44,13 @@ def test_without_ray_only_workers_are_refused(tmp_path):
     [
         (["--workers", 0], "workers is 0, but must be from 1"),
         (["--ray-address", "auto"], "given with --workers"),
+        (["--workers", 2, "--scorer", "blend"], "blend cannot be divided"),
+        (["--workers", 2, "--ray-address", "127.0.0.1:{closed}"], "nothing answers at"),
+        (["--workers", 2, "--ray-address", "127.0.0.1:port"], "nothing answers at"),
     ],
 )
 def test_settings_that_workers_cannot_serve_are_refused(flags, message):
+    flags = [str(flag).format(closed=free_ports(1)[0]) for flag in flags]
     result = invoke("replay", __file__, "--window", "1d", *flags)
     assert result.exit_code == 2
     assert message in result.stderr

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from stream_lp import Control
 from stream_lp.errors import RefreshingError
 from stream_lp.events.arrow import from_strings
+from stream_lp.scoring.rows import score_rows
 from tests.engine.oracle import Oracle
 from tests.engine.streams import FRAME_MS, ingest, predictor_for, streams
 from tests.engine.test_properties import TOLERANCE, every_beta
@@ -124,3 +125,4 @@ def test_a_reader_sees_the_new_frame_whole_while_lists_are_refreshed(scorers, fr
         ingest(predictor, events)
         predictor.close(number * FRAME_MS, opened)
         assert seen == [look()] * 2
+    assert len(score_rows.signatures) == 1  # Or a reader would wait for the compiler.

@@ -130,7 +130,7 @@ def test_scores_keep_twelve_digits(size, sign):
 
 def test_a_list_is_one_json_object_and_an_emptied_one_is_null():
     predictor = after(("a", "b", 1), ("b", "c", 2), horizon=1)
-    (chunk,) = predictor.lists("lcf", ["a"])
+    (chunk,) = predictor.lists("lcf")
     assert json.loads(chunk.values()[0]) == {
         "node": "a",
         "scorer": "lcf",

@@ -167,7 +167,7 @@ def test_while_lists_are_refreshed_only_the_best_pairs_wait(make_site, monkeypat
         closing = threads.submit(site.play, "b-d@11")
         try:
             assert halfway.wait(60)
-            best = threads.submit(site.ask, "top_pairs", scorer="lcf")
+            best = threads.submit(site.ask, "top-pairs", scorer="lcf")
             meanwhile = site.ask("lists", node="a")
             assert not best.done()
         finally:
