@@ -1,7 +1,7 @@
 """What a predictor drives: a graph and its lists, in which nodes are numbers.
 
-`Shard` is the one in this process, `Blend` adds the learned scorer to it, and `ShardedModel` spreads
-shards over workers.
+`Shard` is the one in this process, `Blend` adds the learned scorer to it, and `ShardedModel`
+spreads shards over workers.
 """
 
 from collections.abc import Callable
