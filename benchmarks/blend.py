@@ -1,10 +1,10 @@
 """What the learned scorer costs, and whether its chances come true.
 
-python -m benchmarks.blend [cost] [shapes] [calibration]
+python -m benchmarks.blend [cost] [settings] [shapes] [calibration] [--runs N]
 """
 
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -29,14 +29,17 @@ FILES = (
 VARIANTS: dict[str, dict[str, Any]] = {
     "exclude ever": {"exclude": "ever"},
     "horizon 30": {"horizon": 30},
+    "top 100": {"top_k": 100},
     "one thread": {"threads": 1},
 }
-RUNS = 3
+#: Where the multiple is highest.
+TIGHT = WORKLOADS[0], WORKLOADS[2], OTHER_WORKLOADS[2]
+HEADINGS = "event and lcf, ms", "with blend, ms", "multiple"
 DAY = 86_400
 
 
 def frame_ms(
-    window: str, history: Step | None, frames: Sequence[Step], **options: Any
+    runs: int, window: str, history: Step | None, frames: Sequence[Step], **options: Any
 ) -> tuple[float, float]:
     """A frame's mean time without blend and with it: the medians of runs that take turns."""
     state = None
@@ -52,7 +55,7 @@ def frame_ms(
             predictor._restore(state)
         return statistics.mean(seconds(close, predictor, frame) for frame in frames)
 
-    without, with_blend = np.median([(run(PAPERS), run(ALL)) for _ in range(RUNS)], axis=0) * 1e3
+    without, with_blend = np.median([(run(PAPERS), run(ALL)) for _ in range(runs)], axis=0) * 1e3
     return without, with_blend
 
 
@@ -64,28 +67,32 @@ def _frames(window: str, src: Any, dst: Any, ts: Any) -> list[Step]:
     return list(map(Step, *columns, ends))
 
 
-def cost(workloads: Sequence[Workload] = (*WORKLOADS, *OTHER_WORKLOADS)) -> None:
-    headings = "event and lcf, ms", "with blend, ms", "multiple"
-    table = Table("A frame with blend", "Data, window", *headings, *VARIANTS)
-    for workload in workloads:
-        history, frames = steps(workload)
-        times = [frame_ms(workload.window, history, frames, **o) for o in ({}, *VARIANTS.values())]
-        table.add(workload, *times[0], *(ours / without for without, ours in times))
+def cost(runs: int) -> None:
+    table = Table("A frame with blend", "Data, window", *HEADINGS)
+    for workload in *WORKLOADS, *OTHER_WORKLOADS:
+        without, ours = frame_ms(runs, workload.window, *steps(workload))
+        table.add(workload, without, ours, ours / without)
 
 
-def shapes() -> None:
+def settings(runs: int) -> None:
+    table = Table("The multiple under other settings", "Data, window", *VARIANTS)
+    for workload in TIGHT:
+        times = (frame_ms(runs, workload.window, *steps(workload), **o) for o in VARIANTS.values())
+        table.add(workload, *(ours / without for without, ours in times))
+
+
+def shapes(runs: int) -> None:
     def add(name: object, window: str, frames: list[Step]) -> None:
-        without, ours = frame_ms(window, None, frames)
+        without, ours = frame_ms(runs, window, None, frames)
         table.add(name, without, ours, ours / without)
 
-    headings = "event and lcf, ms", "with blend, ms", "multiple"
-    table = Table("Every frame of a feed, from the first", "Feed", *headings)
+    table = Table("Every frame of a feed, from the first", "Feed", *HEADINGS)
     for workload in FILES:
         add(workload, workload.window, _frames(workload.window, *load(workload.data)))
     random = np.random.default_rng(0)
     for nodes, events, days in (1000, 2000, 2000), (300, 10**6, 10), (200_000, 400_000, 10):
         src, dst, ms = generate(nodes, events, days=days)
-        name = f"generated: {nodes:,} nodes, {events // days:,} events a frame"
+        name = f"generated: {nodes:,} nodes, {events:,} events, {days:,} frames"
         add(name, "1d", _frames("1d", src, dst, ms // 1000))
     for count in 20_000, 200_000:
         later = [1 + random.choice(count, count // 20, replace=False) for _ in range(5)]
@@ -113,7 +120,7 @@ def _listed_and_met(workload: Workload, bounds: Sequence[float]) -> np.ndarray:
     return sums
 
 
-def calibration() -> None:
+def calibration(_: int) -> None:
     bounds = 1e-4, 1e-3, 1e-2, 0.1
     headings = *(f"to {bound:g}" for bound in bounds), "above", "all"
     table = Table("Hits that the listed chances add up to / hits", "Data, window", *headings)
@@ -122,15 +129,17 @@ def calibration() -> None:
         table.add(workload, *(f"{said:,.0f} / {got:,.0f}" for said, got in (*sums.T, sums.sum(1))))
 
 
-PARTS: dict[str, Callable[[], None]] = {"cost": cost, "shapes": shapes, "calibration": calibration}
+PARTS = {part.__name__: part for part in (cost, settings, shapes, calibration)}
 
 
 @click.command()
 @click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
-def main(parts: tuple[str, ...]) -> None:
+@click.option("--runs", type=click.IntRange(1), default=3, help="Runs to take a median of.")
+def main(parts: tuple[str, ...], runs: int) -> None:
     """Print the tables of every part, or of those named. Nothing else should run meanwhile."""
+    frame_ms(1, TIGHT[0].window, *steps(TIGHT[0]))  # Loads the kernels.
     for part in parts or PARTS:
-        PARTS[part]()
+        PARTS[part](runs)
 
 
 if __name__ == "__main__":

@@ -56,8 +56,8 @@ def roland_snapshots(ts: Integers) -> list[Integers]:
     return [rows for rows in np.split(np.arange(len(ts)), cuts) if len(rows) >= 10]
 
 
-def roland_mrr(data: str, seed: int, carried: float) -> float:
-    """The model sees a share, `carried`, of each snapshot's events, positives last."""
+def roland_mrr(data: str, seed: int, carried: float) -> Floats:
+    """Over all sources, and if those not yet seen lose. The model sees `carried` of the events."""
     src, dst, ts, nodes = _numbered(data)
     random, snapshots = np.random.default_rng(seed), roland_snapshots(ts)
     shuffled = [random.permutation(rows) for rows in snapshots]
@@ -74,18 +74,21 @@ def roland_mrr(data: str, seed: int, carried: float) -> float:
             true = np.unique(dst[positives][src[positives] == source])
             drawn = random.choice(np.delete(np.arange(nodes), true), NEGATIVES)
             scores = model.scores(source, np.concatenate([drawn, true]))
-            ranks.append(1 + np.count_nonzero(scores[:NEGATIVES] >= scores[NEGATIVES:].max()))
-        steps.append(np.mean(1 / np.array(ranks)))
-    return float(np.mean(steps))
+            rank = 1 + np.count_nonzero(scores[:NEGATIVES] >= scores[NEGATIVES:].max())
+            ranks.append((rank, rank if model.predictor.degree(int(source)) else 1 + NEGATIVES))
+        steps.append(np.mean(1 / np.array(ranks), axis=0))
+    return np.mean(steps, axis=0)
 
 
 def roland() -> None:
-    headings = "steps", "published", "blend, 80% of events", "blend, all events"
+    headings = "steps", "published", "blend", "with 80% of the events", "if new sources lose"
     table = Table("ROLAND's procedure: mean reciprocal rank", "Data", *headings)
     for data, published in ROLAND_PUBLISHED.items():
-        ours = (np.mean([roland_mrr(data, seed, share) for seed in SEEDS]) for share in (0.8, 1))
+        (whole, known_only), (partial, _) = (
+            np.mean([roland_mrr(data, seed, share) for seed in SEEDS], axis=0) for share in (1, 0.8)
+        )
         steps = len(roland_snapshots(load(data)[2])) - 1
-        table.add(data, steps, f"{published:.3f}", *(f"{mrr:.3f}" for mrr in ours))
+        table.add(data, steps, *(f"{mrr:.3f}" for mrr in (published, whole, partial, known_only)))
 
 
 def _tgb_queries(
