@@ -1,12 +1,15 @@
 """Restoring under other settings, and from arrays that were tampered with."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from stream_lp import Control, LinkPredictor
 from stream_lp.errors import DamagedSnapshotError
+from stream_lp.settings import ModelSettings
+from stream_lp.state import archive
 from stream_lp.synthetic import generate
 from tests.engine.streams import all_lists
 
@@ -38,6 +41,14 @@ def test_switched_on_over_a_graph_it_has_full_lists_at_once_whatever_the_numberi
     for predictor in one, other:
         predictor.flush()
     assert all_lists(other) == all_lists(one) != lists
+
+
+def test_it_can_be_switched_on_over_a_snapshot_of_the_first_release():
+    with (Path(__file__).parents[1] / "service/format_1/snapshot.zip").open("rb") as file:
+        _, state = archive.read(file)
+    settings = ModelSettings(window="10s", horizon=4, exclude="ever", top_k=3, scorers=("blend",))
+    predictor = LinkPredictor.from_state(settings, state)
+    assert len(all_lists(predictor)) == predictor.node_count > 0
 
 
 def test_switched_off_it_leaves_the_graph():
