@@ -273,13 +273,13 @@ class LinkPredictor(Lookups):
         """Bring the graph up to date. A backlog goes in parts."""
         through, parts = self._sealed_frames - self._numbering, []
         self._grow()
-        while self.frame < self._sealed_frames:
+        while (census := self.model.census).frame < self._sealed_frames:
             # A part takes working memory, but may also cost a pass over the whole graph.
-            size = min(max(self.pair_count, _PART_EVENTS), 16 * _PART_EVENTS)
+            size = min(max(census.pair_count, _PART_EVENTS), 16 * _PART_EVENTS)
             last = self._waiting.end_of_part(through, size)
             events = self._waiting.take(last)
             parts.append(self.model.close(events, self._numbering, last + self._numbering))
-        return Kinds.total(parts)
+        return parts[0] if len(parts) == 1 else Kinds.total(parts)
 
     def _obey(self, controls: Sequence[Control]) -> None:
         # A deletion is final, so it comes to the same whether it is first or last.

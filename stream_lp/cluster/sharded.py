@@ -12,7 +12,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_lp.arrays import NO_NODES, Hashes, Integers, Nodes, State, grown
+from stream_lp.arrays import NO_NODES, Hashes, Integers, Nodes, State, distinct, grown
 from stream_lp.cluster import patches
 from stream_lp.cluster.worker import SomeRanks
 from stream_lp.graph.adjacency import NODE, Slots
@@ -208,5 +208,4 @@ class ShardedModel:
 
 
 def _union(parts: Iterable[Nodes]) -> Nodes:
-    nodes = np.sort(np.concatenate([NO_NODES, *parts]))
-    return nodes[np.diff(nodes, prepend=-1) > 0]
+    return distinct(np.concatenate([NO_NODES, *parts]))

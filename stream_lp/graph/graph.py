@@ -139,11 +139,7 @@ class Graph:
 
     def _track_extremes(self, changes: Changes) -> tuple[float, float]:
         """The oldest and the newest time. It takes a search only if their nodes have lost them."""
-        oldest, newest, nodes = (
-            self.census.oldest_time,
-            self.census.newest_time,
-            self.adjacency.nodes,
-        )
+        nodes, (*_, oldest, newest) = self.adjacency.nodes, self.census
         if not len(changes.visits):
             return oldest, newest
         oldest_visited, newest_visited, degree = closing.extremes(nodes, changes.visits)

@@ -142,7 +142,9 @@ class Ranking:
             formula = self.formula_for(news.census)
         fingerprints = np.empty(len(rows.nodes), np.uint64)
         hub_set = self.bench.tools(0, len(view.nodes)).table.wanted
-        at_hubs, cost = refresh.fingerprint_rows(view, formula, rows, hub_set, fingerprints)
+        at_hubs, cost = refresh.fingerprint_rows(
+            view, formula, rows.segments, rows.places, hub_set, fingerprints
+        )
         sharing = 0
         if may_skip_hubs and at_hubs >= _ROWS_PER_TABLE:
             order, sharing = _shared_hubs_first(fingerprints)
@@ -164,8 +166,8 @@ class Ranking:
 
     def take_changed(self) -> Nodes:
         """The nodes whose top k has changed since this was last asked."""
-        changed, self._changed = np.concatenate(self._changed), []
-        return changed
+        rounds, self._changed = self._changed, []
+        return rounds[0] if len(rounds) == 1 else np.concatenate(rounds)
 
     def formula_for(self, census: Census) -> Formula:
         adjacency = self._graph.adjacency

@@ -8,7 +8,7 @@ change at one hub, it is cheaper to *flood* it: to compute the rows of all its n
 
 import numpy as np
 
-from stream_lp.arrays import Hashes, Integers, Nodes
+from stream_lp.arrays import Hashes, Integers, Nodes, Records
 from stream_lp.graph.adjacency import neighbours
 from stream_lp.graph.changes import Changes
 from stream_lp.graph.ids import scramble
@@ -26,7 +26,6 @@ from stream_lp.scoring.board import (
     entries_of,
 )
 from stream_lp.scoring.formulas import Formula, spreads
-from stream_lp.scoring.rows import Rows
 from stream_lp.scoring.wedges import View
 from stream_lp.searching import holds
 
@@ -96,15 +95,20 @@ def mark_stale(
 
 @kernel
 def fingerprint_rows(
-    view: View, formula: Formula, rows: Rows, hub_set: Integers, fingerprints: Hashes
+    view: View,
+    formula: Formula,
+    segments: Records,
+    places: Nodes,
+    hub_set: Integers,
+    fingerprints: Hashes,
 ) -> tuple[int, int]:
     """Find which hubs each row could skip.
 
     Returns how many rows have any, and the least that all rows cost, in wedges.
     """
     found = cost = 0
-    for index in range(len(rows.places)):
-        segment = rows.segments[rows.places[index]]
+    for index in range(len(places)):
+        segment = segments[places[index]]
         count, remaining = 0, segment.degree * _USUAL_DEGREE
         # Otherwise no hub could account for much of the row.
         if remaining < view.degree_limit:
