@@ -60,7 +60,9 @@ class Blend(Shard):
     def erase(self, nodes: Nodes) -> None:
         neighbours = self.links(nodes).neighbour
         self.erase_around(nodes, neighbours)
-        self.ranker.correct(np.union1d(nodes, neighbours), lost=True)
+        # A node without pairs may or may not still have a number, which must change no list.
+        if len(neighbours):
+            self.ranker.correct(np.union1d(nodes, neighbours), lost=True)
 
     def hide(self, hidden: Integers, nodes: Nodes) -> None:
         super().hide(hidden, nodes)

@@ -109,6 +109,17 @@ def test_a_block_is_made_up_for_and_a_deleted_node_leaves_no_trace():
     assert f'"{second}"' not in repr(all_lists(restored)).replace("'", '"')
 
 
+def test_deleting_a_node_that_only_waits_changes_no_list():
+    past = [(f"n{n}", f"n{n // 2}", 1) for n in range(1, 9)]
+    told, blind = (blend(*past, *more, exclude="none") for more in ([("x", "n1", 35)], []))
+    for predictor in told, blind:
+        predictor.advance(10)
+        predictor.control([Control("block", "n1", "n8")])
+        predictor.advance(30)
+        predictor.control([Control("delete", "x")])
+    assert all_lists(told) == all_lists(blind)
+
+
 def test_memory_levels_off_under_a_horizon():
     predictor, sizes = LinkPredictor("10s", scorers=["blend"], horizon=5), []
     random = np.random.default_rng(0)
