@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 import click
 
 from stream_lp.cli.loading import load
-from stream_lp.cli.options import command
+from stream_lp.cli.options import INPUT_FILE, command
 from stream_lp.cli.progress import progress
 from stream_lp.cli.showing import show
 from stream_lp.errors import SettingsError
@@ -73,7 +73,7 @@ class EvaluateSettings:
 @command(
     model=ComparedSettings, wanted=EvaluateSettings, fields=InputSettings, reading=FileSettings
 )
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, allow_dash=True))
+@click.argument("file", type=INPUT_FILE)
 def evaluate(
     file: str,
     model: ComparedSettings,
@@ -115,10 +115,7 @@ def _measure(predictor: "LinkPredictor", wanted: EvaluateSettings) -> "Result":
     if wanted.protocol != "live":
         with progress("Scoring all pairs"):
             return (evaluation.lcf if wanted.protocol == "lcf" else evaluation.soares)(predictor)
-    with progress("Predicting", 1000) as advance:
+    with progress("Predicting", total=1) as advance:
         return evaluation.evaluate(
-            predictor,
-            warm_up=wanted.warm_up,
-            alpha_sweep=bool(wanted.report),
-            progress=lambda share: advance(int(1000 * share)),
+            predictor, warm_up=wanted.warm_up, alpha_sweep=bool(wanted.report), progress=advance
         )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import click
 
-from stream_lp.cli.options import command
+from stream_lp.cli.options import INPUT_FILE, command
 from stream_lp.cli.progress import progress, size_of
 from stream_lp.events.settings import InputSettings
 from stream_lp.files.settings import FileSettings
@@ -38,7 +38,7 @@ class FeedSettings:
 
 
 @command(sending=FeedSettings, fields=InputSettings, reading=FileSettings, kafka=KafkaSettings)
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, allow_dash=True))
+@click.argument("file", type=INPUT_FILE)
 def feed(
     file: str,
     sending: FeedSettings,

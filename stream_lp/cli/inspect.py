@@ -7,7 +7,7 @@ import click
 
 from stream_lp.avro.settings import RegistrySettings
 from stream_lp.cli.config import as_config
-from stream_lp.cli.options import command
+from stream_lp.cli.options import INPUT_FILE, command
 from stream_lp.cli.progress import progress
 from stream_lp.events.settings import InputSettings
 from stream_lp.files.settings import FileSettings
@@ -25,9 +25,7 @@ if TYPE_CHECKING:
     kafka=KafkaSettings | None,
     registry=RegistrySettings,
 )
-@click.argument(
-    "file", required=False, type=click.Path(exists=True, dir_okay=False, allow_dash=True)
-)
+@click.argument("file", required=False, type=INPUT_FILE)
 def inspect(
     file: str | None,
     looking: InspectSettings,

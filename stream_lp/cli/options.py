@@ -17,6 +17,9 @@ import click
 from stream_lp.cli.config import read_config
 from stream_lp.errors import SettingsError
 
+#: The type of the argument that names a file of events, or "-".
+INPUT_FILE = click.Path(exists=True, dir_okay=False, allow_dash=True)
+
 _TYPES: dict[type, Any] = {
     str: click.STRING,
     int: click.INT,

@@ -9,7 +9,7 @@ from pathlib import Path
 @contextmanager
 def progress(
     description: str, total: int | None = None, *, shown: bool = True
-) -> Iterator[Callable[[int], None]]:
+) -> Iterator[Callable[[float], None]]:
     """Gives a function that takes how much is done. The bar is wiped at the end."""
     if not (shown and sys.stderr.isatty()):
         yield lambda done: None

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import click
 
 from stream_lp.cli.loading import load, require_apart
-from stream_lp.cli.options import command
+from stream_lp.cli.options import INPUT_FILE, command
 from stream_lp.cli.progress import progress
 from stream_lp.cluster.settings import ClusterSettings
 from stream_lp.events.settings import InputSettings
@@ -46,7 +46,7 @@ class ReplaySettings:
     reading=FileSettings,
     cluster=ClusterSettings,
 )
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, allow_dash=True))
+@click.argument("file", type=INPUT_FILE)
 def replay(
     file: str,
     model: ModelSettings,

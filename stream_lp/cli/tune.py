@@ -8,7 +8,7 @@ import click
 
 from stream_lp.cli.config import as_config
 from stream_lp.cli.loading import load, require_apart
-from stream_lp.cli.options import command
+from stream_lp.cli.options import INPUT_FILE, command
 from stream_lp.cli.progress import progress
 from stream_lp.cli.showing import show
 from stream_lp.errors import SettingsError
@@ -31,7 +31,7 @@ class TuneSettings:
 
 
 @command(model=ModelSettings, output=TuneSettings, fields=InputSettings, reading=FileSettings)
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, allow_dash=True))
+@click.argument("file", type=INPUT_FILE)
 def tune(
     file: str,
     model: ModelSettings,
@@ -60,8 +60,8 @@ def tune(
         raise SettingsError(f"{output.out} exists; name another with --out, or add --overwrite")
     with open_output(output.out) as out:
         predictor = load(file, model, fields, reading)
-        with progress("Tuning", 1000) as advance:
-            result = tuning.tune(predictor, lambda share: advance(int(1000 * share)))
+        with progress("Tuning", total=1) as advance:
+            result = tuning.tune(predictor, advance)
         config = as_config(result.recommended, always={*tuning.TUNED, "exclude", "top_k"})
         tomli_w.dump(config | as_config(fields) | as_config(reading), out)
     show(result, output.json)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_lp.evaluation.truth import distinct
+from stream_lp.arrays import distinct
 from stream_lp.graph.waiting import Events
 from stream_lp.settings import ModelSettings
 

@@ -3,11 +3,11 @@
 It only reads the predictor. Its one piece of state is the popularity baseline, which holds no id.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from stream_lp.arrays import Integers, Nodes
+from stream_lp.arrays import Integers, Nodes, distinct
 from stream_lp.evaluation.popularity import HALF_LIFE, Popularity
 from stream_lp.evaluation.truth import (
     COUNTS_SHAPE,
@@ -15,7 +15,6 @@ from stream_lp.evaluation.truth import (
     Encounters,
     Truth,
     count,
-    distinct,
     of_frames,
 )
 from stream_lp.graph.waiting import Events
@@ -37,13 +36,8 @@ class Counts(NamedTuple):
     hits: int
 
 
-class Verdict(NamedTuple):
-    """The counts of each scorer, and of `popularity` once that has seen a frame."""
-
-    frame: int
-    #: Later frames with events that close at the same time. No lists were made for them.
-    skipped: int
-    counts: dict[str, Counts]
+#: The counts of each scorer, and of `popularity` once that has seen a frame.
+Verdict: TypeAlias = dict[str, Counts]
 
 
 class Judge:
@@ -54,7 +48,7 @@ class Judge:
     >>> _ = predictor.ingest(["a", "b", "a"], ["b", "c", "c"], [1, 2, 10])
     >>> judge.learn(10_000)
     >>> _ = predictor.close(10_000)
-    >>> judge.before_close(20_000).counts["lcf"]
+    >>> judge.before_close(20_000)["lcf"]
     Counts(queries=2, covered=2, answered=2, links=2, hits=2)
     """
 
@@ -71,7 +65,7 @@ class Judge:
         first = events.frame.item(0)
         encounters = Encounters.of(of_frames(events, first, first), self._settings.two_sided)
         truth = Truth.of(encounters, predictor.links, self._settings, predictor.frame)
-        counts: dict[str, Counts] = {}
+        counts: Verdict = {}
         for scorer in self._settings.scorers:
             table = predictor.table(scorer, encounters.nodes)
             counts[scorer] = _counts(truth, table.candidates, table.sizes)
@@ -82,23 +76,17 @@ class Judge:
             popular = self._popularity.lists(truth, predictor.all_ranks)
             counts["popularity"] = _counts(truth, *popular)
         self._popularity.learn(encounters, first, predictor.all_ranks)
-        skipped = self._learn(of_frames(events, first + 1, events.frame.item(-1)))
-        number = predictor.frame + 1 + first - predictor.window.index(predictor.as_of_ms)
-        return Verdict(number, skipped, counts)
+        self._learn(of_frames(events, first + 1, events.frame.item(-1)))
+        return counts
 
     def learn(self, ms: int) -> None:
         """Only keep the baseline current, for when the standing lists were not published."""
         self._learn(self._predictor.upcoming(ms))
 
-    def _learn(self, events: Events) -> int:
-        """Returns how many frames the events fill."""
-        if not len(events.frame):
-            return 0
-        frames = distinct(events.frame)
-        for frame in frames[-_FRAMES_TO_LEARN:].tolist():
+    def _learn(self, events: Events) -> None:
+        for frame in distinct(events.frame)[-_FRAMES_TO_LEARN:].tolist():
             encounters = Encounters.of(of_frames(events, frame, frame), self._settings.two_sided)
             self._popularity.learn(encounters, frame, self._predictor.all_ranks)
-        return len(frames)
 
 
 def _counts(truth: Truth, candidates: Nodes, sizes: Integers) -> Counts:

@@ -8,6 +8,7 @@ from stream_lp.evaluation.last_frame import SoaresResult
 from stream_lp.evaluation.live import Evaluation, Group, Measures
 from stream_lp.evaluation.snapshots import SNAPSHOTS, LcfResult
 from stream_lp.evaluation.tuning import TUNED, Tuning, changes
+from stream_lp.events.shown import counted
 
 Result: TypeAlias = Evaluation | SoaresResult | LcfResult
 
@@ -37,7 +38,7 @@ def _live(result: Evaluation) -> Iterator[str | Table]:
     settings, groups, frames = result.settings, result.groups, result.by_frame.frame
     yield (
         f"Each node's top {settings.top_k}, judged against the next frame of {settings.window}, in "
-        f"{_counted(len(frames), 'frame')} from {_day(result.start)} to {_day(result.end)}."
+        f"{counted(len(frames), 'frame')} from {_day(result.start)} to {_day(result.end)}."
     )
     if groups["new"].links and groups["repeated"].links:
         yield _links_table("All links", groups["all"], result)
@@ -58,7 +59,7 @@ def _live(result: Evaluation) -> Iterator[str | Table]:
         )
     if result.excluded_links:
         notes.append(
-            f"Left out: {_counted(result.excluded_links, 'link')} that exclude = "
+            f"Left out: {counted(result.excluded_links, 'link')} that exclude = "
             f"{settings.exclude} bars from every list."
         )
     if groups["new"].links and groups["repeated"].links:
@@ -176,10 +177,6 @@ def _setting(value: object) -> str:
 
 def _day(instant: str) -> str:
     return instant.removesuffix("T00:00:00Z")
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _margin(estimate: Estimate) -> float:

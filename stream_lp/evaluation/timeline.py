@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from stream_lp.arrays import Floats
+from stream_lp.arrays import Floats, distinct
 from stream_lp.errors import InputError
-from stream_lp.evaluation.truth import Encounters, Truth, distinct, of_frames
+from stream_lp.evaluation.truth import Encounters, Truth, of_frames
 from stream_lp.events.times import MAX_MS, format_ms
 from stream_lp.graph.graph import Graph
 from stream_lp.graph.links import Links

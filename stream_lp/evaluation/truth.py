@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_lp.arrays import Bytes, Floats, Integers, Nodes
+from stream_lp.arrays import Bytes, Floats, Integers, Nodes, distinct
 from stream_lp.graph.links import Links
 from stream_lp.graph.waiting import Events
 from stream_lp.jit import kernel, slicer, subroutine
+from stream_lp.searching import first_at_least
 from stream_lp.settings import ModelSettings
 
 #: Kinds of link. A newcomer's has an end that had never been seen.
@@ -81,12 +82,6 @@ def of_frames(events: Events, first: int, last: int) -> Events:
     return events.select(slice(*events.frame.searchsorted([first, last + 1])))
 
 
-def distinct(numbers: np.ndarray) -> np.ndarray:
-    """Like `np.unique` for one number or more, and several times as fast."""
-    numbers = np.sort(numbers)
-    return numbers.compress(np.append(True, numbers[1:] != numbers[:-1]))
-
-
 @slicer
 def partners_of(encounters: Encounters, row: int) -> Nodes:
     return encounters.partners[encounters.offsets[row] : encounters.offsets[row + 1]]
@@ -95,11 +90,8 @@ def partners_of(encounters: Encounters, row: int) -> Nodes:
 @subroutine
 def _position(ordered: Nodes, node: int) -> int:
     """Where a node stands in an ordered array, or -1."""
-    low, high = 0, len(ordered)
-    while low < high:
-        middle = (low + high) >> 1
-        low, high = (middle + 1, high) if ordered[middle] < node else (low, middle)
-    return low if low < len(ordered) and ordered[low] == node else -1
+    place = first_at_least(ordered, node)
+    return place if place < len(ordered) and ordered[place] == node else -1
 
 
 @kernel

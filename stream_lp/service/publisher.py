@@ -76,7 +76,7 @@ class Publisher(Closeable):
         # 3. The frame's record, which says where the lists end.
         record = self._describe(update, sent)
         if verdict:
-            record.quality = {name: Quality(*counts) for name, counts in verdict.counts.items()}
+            record.quality = {name: Quality(*counts) for name, counts in verdict.items()}
         self._note_ends(self._writer.foresee)
         record.offsets = {t.name: self.written.get(t.name, {}) for t in outputs.lists.values()}
         record.recovery.rejected_offsets = self.written.get(outputs.rejected.name, {})

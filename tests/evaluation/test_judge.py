@@ -35,10 +35,8 @@ def test_it_counts_as_plain_sets_do(exclude):
         else:
             links = referee.links(events)["all"]
             assert verdict == (
-                number,
-                0,
                 {name: expected(links, listed(predictor, name)) for name in ("event", "lcf")}
-                | {"popularity": expected(links, partial(referee.baseline, "popularity"))},
+                | {"popularity": expected(links, partial(referee.baseline, "popularity"))}
             )
         predictor.close(number * FRAME_MS)
         referee.close(events)
@@ -50,8 +48,8 @@ def test_of_frames_that_close_together_only_the_first_is_judged():
     for predictor in together, apart:
         predictor.close(4 * FRAME_MS)
     all_at_once = Judge(together).before_close(10 * FRAME_MS)
-    assert all_at_once == Judge(apart).before_close(5 * FRAME_MS)._replace(skipped=4)
-    assert "popularity" not in all_at_once.counts
+    assert all_at_once == Judge(apart).before_close(5 * FRAME_MS)
+    assert "popularity" not in all_at_once
 
 
 def test_the_baseline_learns_from_frames_that_are_not_judged():
@@ -64,7 +62,7 @@ def test_the_baseline_learns_from_frames_that_are_not_judged():
             predictor.close(end * FRAME_MS)
         verdicts.append(judge.before_close(10 * FRAME_MS))
     assert verdicts[0] == verdicts[1]
-    assert verdicts[0].counts["popularity"].hits
+    assert verdicts[0]["popularity"].hits
 
 
 def test_a_recycled_number_inherits_no_popularity():
@@ -77,7 +75,7 @@ def test_a_recycled_number_inherits_no_popularity():
     # These take every number that has been released, the star's too.
     step(predictor, judge, 5, "a-b", "a-c", *(f"v{n}-w{n}" for n in range(200)))
     assert not predictor.degree("star")
-    assert step(predictor, judge, 6, "v0-a").counts["popularity"].hits == 1
+    assert step(predictor, judge, 6, "v0-a")["popularity"].hits == 1
 
 
 def test_a_deleted_node_is_suggested_no_more():
@@ -85,7 +83,7 @@ def test_a_deleted_node_is_suggested_no_more():
     judge = Judge(predictor)
     step(predictor, judge, 1, *(f"star-{leaf}" for leaf in "abcde"), "a-b", "a-c")
     predictor.control([Control("delete", "star")])
-    assert step(predictor, judge, 2, "b-a").counts["popularity"].hits >= 1
+    assert step(predictor, judge, 2, "b-a")["popularity"].hits >= 1
 
 
 def test_it_imports_nothing_that_the_service_does_not_need():
