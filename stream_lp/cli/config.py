@@ -38,15 +38,20 @@ def read_config(path: Path, keys: dict[str, str]) -> dict[str, Any]:
     return config
 
 
+def may_be_secret(key: str, declared_secret: bool) -> bool:
+    """A Kafka client's own options may hold secrets too."""
+    return declared_secret or key == "kafka_option"
+
+
 def as_config(settings: Any, always: Collection[str] = ()) -> dict[str, Any]:
     """A group of settings by their keys: those that are not defaults, and some in any case.
 
-    Secrets are left out, and so are a Kafka client's own options, which may hold some.
+    Those that may be secret are left out.
     """
     config = {}
     for declared in fields(settings):
         value, key = getattr(settings, declared.name), declared.metadata.get("name", declared.name)
-        hidden = declared.metadata.get("secret") or key == "kafka_option"
+        hidden = may_be_secret(key, declared.metadata.get("secret", False))
         if value is not None and not hidden and (key in always or value != declared.default):
             plain = list(value) if isinstance(value, tuple) else value
             config[key] = str(value) if isinstance(value, Path) else plain

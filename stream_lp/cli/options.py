@@ -14,12 +14,13 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import click
 
-from stream_lp.cli.config import read_config
+from stream_lp.cli.config import may_be_secret, read_config
 from stream_lp.errors import SettingsError
 
 #: The type of the argument that names a file of events, or "-".
 INPUT_FILE = click.Path(exists=True, dir_okay=False, allow_dash=True)
 
+_CONFIG = "stream_lp.config"
 _TYPES: dict[type, Any] = {
     str: click.STRING,
     int: click.INT,
@@ -139,7 +140,7 @@ class SettingsCommand(click.Command):
 
     def invoke(self, ctx: click.Context) -> Any:
         path = ctx.params.pop("config")
-        config = read_config(path, _config_keys(ctx)) if path else {}
+        config = ctx.meta[_CONFIG] = read_config(path, _config_keys(ctx)) if path else {}
         built: dict[str, Any] = {}
         for name, (group, settings) in self.groups.items():
             values = {setting: setting.resolve(ctx, config) for setting in settings}
@@ -172,6 +173,16 @@ def command(**groups: Any) -> Callable[[Callable[..., None]], SettingsCommand]:
     return click.command(cls=SettingsCommand, groups=groups)
 
 
+def config_for_other_commands() -> tuple[dict[str, Any], list[str]]:
+    """The rest of the running command's `--config` file, and apart, the keys that may be secret."""
+    ctx = click.get_current_context()
+    own = {one.key for one in ctx.command.params if isinstance(one, Setting)}
+    rest = {key: value for key, value in ctx.meta[_CONFIG].items() if key not in own}
+    declared = {one.key for one in _all_settings(ctx) if one.secret} if rest else set()
+    secrets = [key for key in rest if may_be_secret(key, key in declared)]
+    return {key: value for key, value in rest.items() if key not in secrets}, secrets
+
+
 def title(group: type) -> str:
     """The heading of a group of settings: the first line of its docstring."""
     return (group.__doc__ or "").splitlines()[0].rstrip(".")
@@ -184,12 +195,16 @@ def _settings(group: type) -> Iterator[Setting]:
             yield Setting(declared, hints[declared.name])
 
 
-def _config_keys(ctx: click.Context) -> dict[str, str]:
-    """The key for each accepted spelling. One file may serve every command."""
+def _all_settings(ctx: click.Context) -> list[Setting]:
     root = ctx.find_root().command
     commands = [ctx.command]
     if isinstance(root, click.Group):
         commands += filter(None, (root.get_command(ctx, name) for name in root.list_commands(ctx)))
-    settings = [one for each in commands for one in each.params if isinstance(one, Setting)]
+    return [one for each in commands for one in each.params if isinstance(one, Setting)]
+
+
+def _config_keys(ctx: click.Context) -> dict[str, str]:
+    """The key for each accepted spelling. One file may serve every command."""
+    settings = _all_settings(ctx)
     keys = {setting.field: setting.key for setting in settings}
     return keys | {key: key for setting in settings for key in (setting.key, setting.name or "")}

@@ -8,7 +8,7 @@ import click
 
 from stream_lp.cli.config import as_config
 from stream_lp.cli.loading import load, require_apart
-from stream_lp.cli.options import INPUT_FILE, command
+from stream_lp.cli.options import INPUT_FILE, command, config_for_other_commands
 from stream_lp.cli.progress import progress
 from stream_lp.cli.showing import show
 from stream_lp.errors import SettingsError
@@ -63,6 +63,9 @@ def tune(
         with progress("Tuning", total=1) as advance:
             result = tuning.tune(predictor, advance)
         config = as_config(result.recommended, always={*tuning.TUNED, "exclude", "top_k"})
-        tomli_w.dump(config | as_config(fields) | as_config(reading), out)
+        rest, secrets = config_for_other_commands()
+        tomli_w.dump(config | as_config(fields) | as_config(reading) | rest, out)
     show(result, output.json)
     log.info("Wrote %s, which run, replay and evaluate take as --config.", output.out)
+    if secrets:
+        log.warning("No secret is copied there, so it lacks %s.", " and ".join(secrets))

@@ -160,8 +160,13 @@ def _tuning(result: Tuning) -> Iterator[str | Table]:
     yield Table("Settings", ["", "before", "best found"], rows)
     if not changes(given.settings, best.settings):
         yield "Keep the settings as they are: no others did better."
-    elif result.recommended == best.settings:
+    elif changes(given.settings, result.recommended):
         yield f"Use the new settings: they gain on the held-out frames ({_points(result.gain)})."
+        if "event" not in given.settings.scorers:
+            yield (
+                "That gain is the event score's alone, so they add event to the scorers; "
+                "`evaluate` compares it with the others."
+            )
         if best.settings.horizon != given.settings.horizon:
             yield "The horizon applies to the other scorers too; `evaluate` shows its effect."
     else:

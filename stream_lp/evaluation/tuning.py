@@ -96,7 +96,7 @@ def tune(predictor: LinkPredictor, progress: Progress = lambda share: None) -> T
         given=outcomes[0],
         best=outcomes[1],
         gain=gain,
-        recommended=best if gain.low > 0 else given,
+        recommended=_with_event(best) if gain.low > 0 else given,
     )
 
 
@@ -147,6 +147,11 @@ class _Search:
 def changes(given: ModelSettings, other: ModelSettings) -> dict[str, Any]:
     """The tuned settings that differ from those given."""
     return {key: getattr(other, key) for key in TUNED if getattr(other, key) != getattr(given, key)}
+
+
+def _with_event(settings: ModelSettings) -> ModelSettings:
+    """The gain is the event score's, and so is had only where that runs."""
+    return replace(settings, scorers=(*settings.scorers, "event"))
 
 
 def _lengths(frames: int) -> list[int]:

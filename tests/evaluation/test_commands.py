@@ -96,6 +96,22 @@ def test_the_tuned_file_gives_other_commands_what_tune_measured(file):
     assert invoke("replay", file, "--config", "tuned.toml").exit_code == 0
 
 
+def test_the_tuned_file_runs_the_tuned_scorer_and_keeps_all_else_but_secrets(file):
+    saved(file, passing_friendships())
+    file.with_name("site.toml").write_text(
+        'window = "10s"\ntop_k = 3\nscorer = ["lcf"]\nlateness = "2s"\nstate-dir = "state"\n'
+        'sasl_password = "hunter2"\nkafka_option = ["a=hunter3"]\nhttp_token_file = "token"\n'
+    )
+    result = invoke("tune", file, "--config", "site.toml")
+    text = file.with_name("tuned.toml").read_text()
+    kept = {"lateness": "2s", "state_dir": "state", "http_token_file": "token"}
+    assert tomllib.loads(text).items() >= kept.items()
+    assert tomllib.loads(text)["scorer"] == ["lcf", "event"]
+    assert "add event to the scorers" in " ".join(result.stdout.split())
+    assert "lacks sasl_password and kafka_option" in result.stderr
+    assert "hunter" not in text + result.output
+
+
 def test_tune_overwrites_nothing_unasked(file):
     config, events = file.with_name("tuned.toml"), file.read_text()
     config.write_text("# mine")
