@@ -6,7 +6,7 @@ of its id, by which its later events are known.
 
 from collections.abc import Iterable
 from hashlib import sha256
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -18,9 +18,8 @@ from stream_lp.events import arrow
 from stream_lp.events.ids import to_id
 from stream_lp.events.shown import shown
 from stream_lp.scoring.hidden import NONE_HIDDEN, ends_of, keys_of
+from stream_lp.settings import Action
 from stream_lp.soundness import check, check_ends, columns, within
-
-Action = Literal["block", "unblock", "dismiss", "undismiss", "delete"]
 
 #: Why a candidate is hidden from a node. Each lifts only its own block, so both are kept.
 BLOCKS, BLOCKED, DISMISSED = 1, 2, 4

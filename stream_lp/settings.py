@@ -20,6 +20,8 @@ Exclude = Literal["last-frame", "ever", "none"]
 FirstFrame = Literal["counted", "silent"]
 TimeUnit = Literal["auto", "s", "ms", "us", "ns", "date"]
 TIME_UNITS = get_args(TimeUnit)
+#: What a control may ask for. It stands here, as `--help` names them.
+Action = Literal["block", "unblock", "dismiss", "undismiss", "delete"]
 
 #: The settings that are built into a saved state. The others only decide how it is scored.
 STATE_SETTINGS = (
@@ -143,6 +145,10 @@ class ModelSettings:
         self._require_number("regressive", float, -MAX_REWARD, 0)
         self._require_number("alpha", float, 0, MAX_REWARD)
         self._require_number("half_life", float, 0.01, MAX_HORIZON)
+
+    def excluded_from(self, closed: int) -> int:
+        """Once a frame has closed, lists leave out the pairs that met in this one or later."""
+        return {"ever": 0, "last-frame": closed, "none": closed + 1}[self.exclude]
 
     def _require_number(self, name: str, kind: type, least: float, most: float) -> None:
         value: Any = getattr(self, name)

@@ -14,7 +14,7 @@ import numpy as np
 from stream_lp.arrays import Floats, Hashes, Integers, Nodes, Records
 from stream_lp.blend import factors
 from stream_lp.blend.estimate import EXAMPLE, Estimate, learn
-from stream_lp.blend.lanes import WIDTH, Singles, first, load, log2, store, total
+from stream_lp.blend.lanes import LN_2, WIDTH, Singles, first, load, log2, store, total
 from stream_lp.blend.past import Past, activity_of
 from stream_lp.graph.ids import scramble
 from stream_lp.jit import kernel, signed, subroutine
@@ -26,7 +26,6 @@ TERMS = ("constant", "share", "age of the list")
 _CONSTANT, _SHARE, _AGE = range(WIDTH, WIDTH + len(TERMS))
 _LEAST_SLOPE = 0.1
 _DRIFT = 1e-4
-_LN_2 = math.log(2)
 # Misses far outnumber hits, so they are learned in lumps of this many expected hits.
 _LUMP = 0.5
 _EXAMPLES_A_FRAME = 600
@@ -56,7 +55,7 @@ def odds_of_list(weights: Singles, past: Past, node: int, now: float, age: int) 
 @subroutine
 def chance_of(weights: Singles, odds: float, key: float) -> float:
     bits = odds + max(weights[_SHARE], _LEAST_SLOPE) * key
-    return 1 / (1 + math.exp(min(-_LN_2 * bits, 600.0)))
+    return 1 / (1 + math.exp(min(-LN_2 * bits, 600.0)))
 
 
 @kernel
@@ -118,7 +117,7 @@ def calibrate(
                 store(example, 0, activity_of(past, node, written + age))
                 example[_CONSTANT], example[_SHARE] = 1, entry.key
                 example[_AGE] = first(log2(1 + age))
-                learn(calibration, _LN_2 * surprise, _LN_2**2 * information)
+                learn(calibration, LN_2 * surprise, LN_2**2 * information)
                 odds, examples = odds_of_list(weights, past, node, written + age, age), examples + 1
         if examples >= _EXAMPLES_A_FRAME:
             break

@@ -6,6 +6,7 @@ number on one side. Only IEEE operations are used, in a fixed order and with no 
 every machine gives the same bits, whatever the width of its registers.
 """
 
+import math
 import operator
 from typing import Any, TypeAlias
 
@@ -19,6 +20,8 @@ from numpy.typing import NDArray
 from stream_lp.jit import subroutine
 
 WIDTH = 16
+#: Odds are in bits, and this turns a slope in them into a natural one.
+LN_2 = math.log(2)
 Lanes: TypeAlias = Any
 Singles: TypeAlias = NDArray[np.float32]
 

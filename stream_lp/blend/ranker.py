@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_lp.arrays import NO_NODES, Floats, Hashes, Integers, Nodes, grown
+from stream_lp.arrays import NO_NODES, Floats, Hashes, Integers, Nodes, distinct, grown
 from stream_lp.blend import chances, schedule, training, writing
 from stream_lp.blend.past import MOST_CONTACTS, Past, Timeline, forget_unlinked, remember
 from stream_lp.blend.rows import Row, World, per_reward
@@ -87,7 +87,7 @@ class Ranker:
     def world(self) -> World:
         shard, settings = self._shard, self._settings
         graph, frame = shard.graph, shard.census.frame
-        excluded_from = {"ever": 0, "last-frame": frame, "none": frame + 1}[settings.exclude]
+        excluded_from = settings.excluded_from(frame)
         return World(
             self.past, graph.adjacency.nodes, graph.adjacency.slots, shard.ranks, shard.hidden,
             self.popular, self.model.weights, float(self.progress.tick), frame, excluded_from,
@@ -101,9 +101,9 @@ class Ranker:
         keys = keys_of(events.src, events.dst)
         if not self._settings.two_sided:
             keys = np.concatenate([keys, keys_of(events.dst, events.src)])
-        meetings = _distinct(keys)
+        meetings = distinct(keys)
         if self.learns:
-            nodes = _distinct((meetings >> 32).astype(np.uint32))
+            nodes = distinct((meetings >> 32).astype(np.uint32))
             nodes = nodes[self.past.members["size"][nodes] > 0]
             early = min(_EARLY_SHARE * len(nodes), _EARLY_LESSONS - self.progress.lessons)
             nodes = self._shuffled(nodes)[: _LESSONS + int(max(_LESSON_SHARE * len(nodes), early))]
@@ -178,7 +178,7 @@ class Ranker:
         self._rewritten.append(nodes)
         self._rewritten_count += len(nodes)
         if self._rewritten_count > 2 * len(self._signatures):
-            self._rewritten = [_distinct(np.concatenate(self._rewritten))]
+            self._rewritten = [distinct(np.concatenate(self._rewritten))]
             self._rewritten_count = len(self._rewritten[0])
 
     def _outdated(self, changes: Changes) -> Nodes:
@@ -224,7 +224,7 @@ class Ranker:
         found = np.empty(len(self._shard.ranks), np.uint32)
         segments = self._shard.graph.adjacency.nodes
         count = writing.naming_the_departed(self.shelf.lists, segments, found)
-        return _distinct(np.append(nodes, found[:count]))
+        return distinct(np.append(nodes, found[:count]))
 
     def _shuffled(self, nodes: Nodes) -> Nodes:
         """In an order that is as good as random, and another in each tick."""
@@ -236,9 +236,3 @@ class Ranker:
         if thread not in self._rows:
             self._rows[thread] = Row.empty(len(self._signatures), self._settings.top_k)
         return self._rows[thread]
-
-
-def _distinct(values: np.ndarray) -> np.ndarray:
-    """As `np.unique`, whose hash table is several times as slow as sorting."""
-    values = np.sort(values)
-    return np.append(values[:1], values[1:][values[1:] != values[:-1]])

@@ -5,7 +5,6 @@ be both a user and an item. It keeps its side for as long as the graph remembers
 """
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
@@ -34,7 +33,7 @@ def contradicted(sides: Bytes, src: Nodes, dst: Nodes) -> NDArray[np.bool_]:
 
 def clashing(batch: EventBatch, ids: NodeIds, sides: Bytes) -> NDArray[np.bool_]:
     """`contradicted`, for ids, of which one may also be at both ends."""
-    loops: NDArray[np.bool_] = arrow.to_numpy(pc.equal(batch.src, batch.dst).cast(pa.uint8())) > 0
+    loops = arrow.to_mask(pc.equal(batch.src, batch.dst))
     return loops | contradicted(sides, ids.find(batch.src), ids.find(batch.dst))
 
 

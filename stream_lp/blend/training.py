@@ -9,7 +9,7 @@ import numpy as np
 from stream_lp.arrays import Integers, Nodes
 from stream_lp.blend import factors
 from stream_lp.blend.estimate import EXAMPLE, Estimate, learn
-from stream_lp.blend.lanes import WIDTH, Lanes, Singles, exp2, first, load, store
+from stream_lp.blend.lanes import LN_2, WIDTH, Lanes, Singles, exp2, first, load, store
 from stream_lp.blend.past import activity_of
 from stream_lp.blend.rows import (
     BARRED,
@@ -30,7 +30,6 @@ from stream_lp.scoring.hidden import candidate_of, hidden_from, is_hidden
 # Variances of the weights before learning: in all, by the node's context, and of history.
 _DOUBT, _DOUBT_BY_CONTEXT, _DOUBT_OF_HISTORY = 0.008, 0.002, 0.03
 _DRIFT = 5e-5
-_LN_2 = float(np.log(2))
 
 
 def untrained_ranker() -> Estimate:
@@ -89,5 +88,5 @@ def train(world: World, row: Row, ranker: Estimate, nodes: Nodes, meetings: Inte
         met = hidden_from(meetings, node)
         if _make_example(world, row, node, count, mass, met, ranker.vectors[EXAMPLE]):
             # The example is itself the slope, so its square stands in for the curvature.
-            learn(ranker, _LN_2, _LN_2**2)
+            learn(ranker, LN_2, LN_2**2)
         clear(row, count)

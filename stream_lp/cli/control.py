@@ -12,8 +12,8 @@ from stream_lp.errors import InputError
 from stream_lp.events.shown import shown
 from stream_lp.kafka.errors import MissingTopicError
 from stream_lp.kafka.settings import KafkaSettings
-from stream_lp.service.topics import FOR_EVER, Action, OutputNames
-from stream_lp.settings import setting
+from stream_lp.service.topics import FOR_EVER, OutputNames
+from stream_lp.settings import Action, setting
 
 log = logging.getLogger(__name__)
 

@@ -27,8 +27,6 @@ _GROUPS_OF = 0b0111, 0b0011, 0b1001, 0
 QUERIES, COVERED, ANSWERED, LINKS, HITS, RECIPROCALS = range(6)
 COUNTS_SHAPE = len(GROUPS), RECIPROCALS + 1
 
-_NEVER = 1 << 62
-
 
 class Encounters(NamedTuple):
     """The nodes of a frame, and for each the partners that its list should name, in order."""
@@ -65,7 +63,7 @@ class Truth(NamedTuple):
         settings: ModelSettings,
         last_closed: int,
     ) -> "Truth":
-        barred_from = {"ever": 0, "last-frame": last_closed, "none": _NEVER}[settings.exclude]
+        barred_from = settings.excluded_from(last_closed)
         kinds = np.empty(len(encounters.partners), np.uint8)
         truth = cls(encounters, kinds, links_of(encounters.nodes), barred_from)
         _classify(truth)

@@ -10,7 +10,7 @@ from typing import Literal, Self, get_args
 from msgspec import Struct, field
 from msgspec.structs import astuple
 
-from stream_lp.service.topics import Action
+from stream_lp.settings import Action
 
 #: For each partition's number, the offset of the next record.
 Positions = dict[int, int]

@@ -9,7 +9,7 @@ from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from stream_lp.service.formats import ACTIONS, FrameRecord, Positions, Quality, Tally
-from stream_lp.service.topics import Action
+from stream_lp.settings import Action
 
 PREFIX = "stream_lp_"
 

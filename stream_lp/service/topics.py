@@ -1,10 +1,6 @@
 """The names that follow from the output prefix. It imports nothing heavy, for `--help`."""
 
 from dataclasses import dataclass
-from typing import Literal
-
-#: What a record of the control topic may ask for.
-Action = Literal["block", "unblock", "dismiss", "undismiss", "delete"]
 
 #: The settings of the topics that a rebuild reads from their start.
 FOR_EVER = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
