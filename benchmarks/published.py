@@ -34,11 +34,12 @@ class Blended:
         self._numbers = self.predictor.numbers(arrow.from_strings(list(map(str, range(nodes)))))
 
     def scores(self, source: int, destinations: Integers) -> Floats:
-        """A node that has no events at all scores 0, like one that has had none yet."""
+        """What `score` gives for pairs that no list holds, in bulk."""
         numbers: Nodes = self._numbers[destinations]
-        known, scores = numbers < len(self.predictor.ranks), np.zeros(len(numbers))
-        if self._numbers[source] < len(self.predictor.ranks):
-            scores[known] = self.predictor.model.chances(int(self._numbers[source]), numbers[known])
+        stranger = len(self.predictor.ranks)
+        known, scores = numbers < stranger, np.zeros(len(numbers))
+        node = min(int(self._numbers[source]), stranger)
+        scores[known] = self.predictor.model.chances(node, numbers[known])
         return scores
 
 
@@ -56,8 +57,8 @@ def roland_snapshots(ts: Integers) -> list[Integers]:
     return [rows for rows in np.split(np.arange(len(ts)), cuts) if len(rows) >= 10]
 
 
-def roland_mrr(data: str, seed: int, carried: float) -> Floats:
-    """Over all sources, and if those not yet seen lose. The model sees `carried` of the events."""
+def roland_mrr(data: str, seed: int, carried: float) -> float:
+    """The model sees `carried` of the events."""
     src, dst, ts, nodes = _numbered(data)
     random, snapshots = np.random.default_rng(seed), roland_snapshots(ts)
     shuffled = [random.permutation(rows) for rows in snapshots]
@@ -74,21 +75,20 @@ def roland_mrr(data: str, seed: int, carried: float) -> Floats:
             true = np.unique(dst[positives][src[positives] == source])
             drawn = random.choice(np.delete(np.arange(nodes), true), NEGATIVES)
             scores = model.scores(source, np.concatenate([drawn, true]))
-            rank = 1 + np.count_nonzero(scores[:NEGATIVES] >= scores[NEGATIVES:].max())
-            ranks.append((rank, rank if model.predictor.degree(int(source)) else 1 + NEGATIVES))
-        steps.append(np.mean(1 / np.array(ranks), axis=0))
-    return np.mean(steps, axis=0)
+            ranks.append(1 + np.count_nonzero(scores[:NEGATIVES] >= scores[NEGATIVES:].max()))
+        steps.append(np.mean(1 / np.array(ranks)))
+    return float(np.mean(steps))
 
 
 def roland() -> None:
-    headings = "steps", "published", "blend", "with 80% of the events", "if new sources lose"
+    headings = "steps", "published", "blend", "with 80% of the events"
     table = Table("ROLAND's procedure: mean reciprocal rank", "Data", *headings)
     for data, published in ROLAND_PUBLISHED.items():
-        (whole, known_only), (partial, _) = (
-            np.mean([roland_mrr(data, seed, share) for seed in SEEDS], axis=0) for share in (1, 0.8)
+        whole, partial = (
+            np.mean([roland_mrr(data, seed, share) for seed in SEEDS]) for share in (1, 0.8)
         )
         steps = len(roland_snapshots(load(data)[2])) - 1
-        table.add(data, steps, *(f"{mrr:.3f}" for mrr in (published, whole, partial, known_only)))
+        table.add(data, steps, *(f"{mrr:.3f}" for mrr in (published, whole, partial)))
 
 
 def _tgb_queries(

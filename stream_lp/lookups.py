@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from stream_lp.arrays import Hashes, Integers, Nodes
-from stream_lp.controls import Hidden
+from stream_lp.controls import Deleted, Hidden
 from stream_lp.encoding import Lists, encode, rounded
 from stream_lp.events import arrow
 from stream_lp.events.ids import to_id
@@ -39,7 +39,7 @@ class Lookups:
         self.window = Window(settings.window)
         self.model = model
         self._ids = NodeIds()
-        self._hidden = Hidden()
+        self._hidden, self._deleted = Hidden(), Deleted()
         #: The tie-breaking hash of each node that the model knows of. Later ones are only waiting.
         self.ranks: Hashes = self._ids.ranks[:0]
         # A frame's index plus this is its number. It is fixed when the first frame is sealed.
@@ -172,7 +172,7 @@ class Lookups:
 
     def score(self, node: str | int, other: str | int, scorer: str) -> float:
         """Any pair's score, whether or not it is excluded; 0 if it has no link and no wedge."""
-        return rounded(self._reasons(scorer, self._find(node, other)).score)
+        return rounded(self._reasons(scorer, node, other).score)
 
     def explain(
         self, node: str | int, other: str | int, scorer: str, limit: int | None = None
@@ -182,7 +182,7 @@ class Lookups:
         One that either node blocks, or is blocked by, is never named.
         """
         ends = self._find(node, other)
-        reasons = self._reasons(scorer, ends)
+        reasons = self._reasons(scorer, node, other)
         unnamed = np.zeros(len(reasons.neighbours), np.bool_)
         for end in ends:
             unnamed |= self._hidden.blocked_with(end, reasons.neighbours)
@@ -247,9 +247,16 @@ class Lookups:
     def _listing(self, scorer: str, nodes: Nodes) -> Listing:
         return self.model.lists(self._checked(scorer), nodes)
 
-    def _reasons(self, scorer: str, ends: Nodes) -> Reasons:
+    def _reasons(self, scorer: str, node: str | int, other: str | int) -> Reasons:
         # The papers' scores need no lists, so they are there even if not asked for.
         check_scorer(scorer, dict.fromkeys([*FORMULAS, *self.settings.scorers]))
+        ends = self._find(node, other)
+        if (
+            scorer == "blend"
+            and len(ends) == 1 == len(self._find(other))
+            and node not in self._deleted
+        ):
+            ends = np.append(len(self.ranks), ends)
         if len(set(ends)) < 2:
             return Reasons(0.0)
         return self.model.explain(scorer, *ends.tolist())

@@ -67,7 +67,8 @@ class Model(Protocol):
 
     def links(self, nodes: Nodes) -> Links: ...
 
-    def explain(self, scorer: str, node: int, other: int) -> Reasons: ...
+    def explain(self, scorer: str, node: int, other: int) -> Reasons:
+        """For `blend`, `node` may be the one past the last: a stranger, with no past."""
 
     def in_use(self) -> NDArray[np.bool_]:
         """Which nodes it knows anything of. The others' numbers may be given to new nodes."""

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from stream_lp import saving
 from stream_lp.arrays import NO_NODES, Nodes, State
-from stream_lp.controls import Control, Deleted
+from stream_lp.controls import Control
 from stream_lp.encoding import Lists
 from stream_lp.events import arrow
 from stream_lp.events.batch import EventBatch
@@ -75,7 +75,6 @@ class LinkPredictor(Lookups):
         super().__init__(settings, where(settings, threads))
         self._time_unit = time_unit
         self._waiting = WaitingEvents()
-        self._deleted = Deleted()
         self._sealed_frames = 0
         self._release_at = 0
 

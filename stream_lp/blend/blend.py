@@ -45,7 +45,7 @@ class Blend(Shard):
 
     def grow(self, ranks: Hashes) -> None:
         super().grow(ranks)
-        self.ranker.grow(len(ranks))
+        self.ranker.grow(len(ranks) + 1)
 
     def close(self, events: Events, numbering: int, through: int) -> Kinds:
         parts, first = [Kinds()], 0

@@ -44,7 +44,7 @@ def examine(ranker: Ranker, node: int, others: Nodes) -> Examined:
     """Score some nodes as candidates of one. It writes to nothing that is shared."""
     world = ranker.world()
     keys, terms = np.empty(len(others) + 1), np.empty((len(others), len(_TERMS)))
-    _examine(world, Row.empty(len(world.ranks), world.top_k), node, others, keys, terms)
+    _examine(world, Row.empty(len(world.ranks) + 1, world.top_k), node, others, keys, terms)
     chances.to_chances(world.past, ranker.calibration.weights, ranker.progress.tick, node, keys)
     keys *= ranker.busy_chance
     members = world.past.members
@@ -57,7 +57,7 @@ def reasons_for(shard: Shard, ranker: Ranker, node: int, other: int) -> Reasons:
     ends = np.array([node, other], np.uint32)
     graph = Shard.explain(shard, "lcf", node, other)
     (fresh,), (terms,), baseline = examine(ranker, node, ends[1:])
-    if not (fresh and shard.degrees(ends).all()):
+    if not fresh:
         return graph._replace(score=0.0, shares=0 * graph.shares)
 
     # If the terms cancel, the chance is the baseline, and any scale will do.

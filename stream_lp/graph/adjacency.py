@@ -53,7 +53,8 @@ class Adjacency:
         self.end = self._tidy_end = 0
 
     def reserve_nodes(self, limit: int) -> None:
-        self.nodes = grown(self.nodes, limit)
+        """Make room for the nodes below `limit`, and for that one, which stands for a stranger."""
+        self.nodes = grown(self.nodes, limit + 1)
 
     def reserve_slots(self, count: int) -> None:
         """Make sure that `count` slots are free at the end of the columns."""

@@ -174,8 +174,7 @@ class Ranking:
         return self._formula_of(self._settings, census, adjacency.nodes, adjacency.slots)
 
     def view(self, news: News) -> View:
-        graph, frame = self._graph, news.census.frame
-        excluded_from = {"ever": 0, "last-frame": frame, "none": frame + 1}[self._settings.exclude]
+        graph, excluded_from = self._graph, self._settings.excluded_from(news.census.frame)
         limits = graph.node_limit, graph.degree_limit
         return View(
             graph.adjacency.nodes, graph.adjacency.slots, news.ranks, *limits, excluded_from

@@ -49,7 +49,8 @@ def test_waiting_events_change_no_list_and_no_score():
         predictor.advance(10)
     assert all_lists(told) == all_lists(blind) != {}
     assert told.explain("a", "c", "blend") == blind.explain("a", "c", "blend")
-    assert told.score("d", "a", "blend") == told.score("a", "d", "blend") == 0
+    assert told.score("d", "a", "blend") == blind.score("d", "a", "blend")
+    assert told.score("a", "d", "blend") == 0
 
 
 @pytest.mark.parametrize("answered", ["sender", "receiver"])
@@ -174,3 +175,19 @@ def test_threads_and_a_restart_change_nothing_on_real_data():
     halved = LinkPredictor.from_state(halved.settings, halved.state())
     halved.flush()
     assert all_lists(halved) == all_lists(whole)
+
+
+@pytest.mark.parametrize("nodes", [5, 63, 64, 65])
+def test_a_stranger_is_scored_by_the_others_activity_alone(nodes):
+    predictor = LinkPredictor("10s", scorers=["blend"])
+    predictor.ingest(["hub"] * (nodes - 1), list(range(nodes - 1)), [1] * (nodes - 1))
+    predictor.flush()
+    for each in predictor, LinkPredictor.from_state(predictor.settings, predictor.state()):
+        why = each.explain("stranger", "hub", "blend")
+        assert why.score > each.score("stranger", 0, "blend") > 0
+        assert sum(part.score for part in why.parts) == pytest.approx(why.score)
+        assert each.score("hub", "stranger", "blend") == each.score("x", "y", "blend") == 0
+    predictor.ingest(["stranger"], [0], [30])
+    predictor.control([("delete", "gone")])
+    assert predictor.score("stranger", "hub", "blend") == why.score
+    assert predictor.score("gone", "hub", "blend") == 0
