@@ -286,10 +286,10 @@ def test_a_frame_that_outlasts_every_timeout_is_published_once(memory_rig):
     predictor, writer = rig.loop.state.predictor, rig.loop.publisher._writer
     close = predictor.close
 
-    def slow_close(ms):
+    def slow_close(*arguments):
         assert not writer.transaction.first_offsets, "no transaction is open meanwhile"
         rig.clock.seconds += 3600
-        return close(ms)
+        return close(*arguments)
 
     predictor.close = slow_close
     rig.send(SECOND)
