@@ -7,10 +7,8 @@ from functools import cache
 from statistics import geometric_mean
 from typing import get_args
 
-import click
-
 from benchmarks.accuracy_speed import speed
-from benchmarks.harness import Table
+from benchmarks.harness import Table, print_parts
 from benchmarks.workloads import Workload
 from stream_lp import LinkPredictor, evaluation
 from stream_lp.evaluation.live import Evaluation, Group
@@ -111,19 +109,5 @@ def tuning() -> None:
         )
 
 
-PARTS = {
-    part.__name__.replace("_", "-"): part
-    for part in (papers, new_links, all_links, two_sided, tuning, speed)
-}
-
-
-@click.command()
-@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
-def main(parts: tuple[str, ...]) -> None:
-    """Print every table, or those named."""
-    for part in parts or PARTS:
-        PARTS[part]()
-
-
 if __name__ == "__main__":
-    main()
+    print_parts(papers, new_links, all_links, two_sided, tuning, speed)

@@ -11,6 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
+import click
 import numpy as np
 
 Result = TypeVar("Result")
@@ -71,6 +72,20 @@ def check_agreement(ours: Answers, theirs: Answers, what: object) -> None:
         other = other[: len(one)] if dropped_zeros else other
         if len(one) != len(other) or not np.allclose(one, other, rtol=1e-4, atol=1e-4):
             raise SystemExit(f"{what}: the lists of node {node} disagree: {one} and {other}")
+
+
+def print_parts(*parts: Callable[[], None]) -> None:
+    """Be a command whose arguments choose among some functions, by name."""
+    named = {part.__name__.replace("_", "-"): part for part in parts}
+
+    @click.command()
+    @click.argument("names", nargs=-1, type=click.Choice(list(named)))
+    def main(names: tuple[str, ...]) -> None:
+        """Print the tables of every part, or of those named."""
+        for name in names or named:
+            named[name]()
+
+    main()
 
 
 class Table:

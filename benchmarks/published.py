@@ -6,12 +6,11 @@ Both rank a source's true destination among sampled ones. Every event waits in t
 the start, which gives each id a number; a score depends only on closed frames.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
-import click
 import numpy as np
 
-from benchmarks.harness import Table
+from benchmarks.harness import Table, print_parts
 from benchmarks.workloads import load
 from stream_lp import LinkPredictor
 from stream_lp.arrays import Floats, Integers, Nodes
@@ -145,16 +144,5 @@ def tgb() -> None:
         table.add(f"blend, frames of {window}", f"{tgb_mrr(window):.3f}")
 
 
-PARTS: dict[str, Callable[[], None]] = {"roland": roland, "tgb": tgb}
-
-
-@click.command()
-@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
-def main(parts: tuple[str, ...]) -> None:
-    """Print the tables of every part, or of those named."""
-    for part in parts or PARTS:
-        PARTS[part]()
-
-
 if __name__ == "__main__":
-    main()
+    print_parts(roland, tgb)

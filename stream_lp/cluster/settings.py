@@ -50,7 +50,7 @@ class ClusterSettings:
             )
         if find_spec("ray") is None:
             raise SettingsError(
-                "--workers needs Ray; install it with: pip install 'stream-lp[ray]'"
+                "--workers needs Ray, the extra stream-lp[ray]; install it with: pip install ray"
             )
 
     @contextmanager
