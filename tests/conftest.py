@@ -1,3 +1,4 @@
+import logging
 import os
 import uuid
 
@@ -22,6 +23,16 @@ def pytest_runtest_makereport():
         report.outcome = "failed"
         report.longrepr = f"skipped in CI: {report.longrepr[2]}"
     return report
+
+
+@pytest.fixture(autouse=True)
+def fresh_logging():
+    """Commands set the package's loggers up for themselves, which no later test may inherit."""
+    yield
+    for name in list(logging.root.manager.loggerDict):
+        if name.partition(".")[0] == "stream_lp":
+            logging.getLogger(name).handlers = []
+            logging.getLogger(name).setLevel(logging.NOTSET)
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,4 @@
 import json
-import logging
 import sys
 
 from click.testing import CliRunner
@@ -10,16 +9,8 @@ PROGRAM = [sys.executable, "-m", "stream_lp"]
 
 
 def invoke(*arguments, group=main, **options):
-    """Run a command in this process, and leave logging as it was."""
-    log = logging.getLogger("stream_lp")
-    handlers, level = log.handlers, log.level
-    try:
-        return CliRunner().invoke(
-            group, list(map(str, arguments)), catch_exceptions=False, **options
-        )
-    finally:
-        log.handlers = handlers
-        log.setLevel(level)
+    """Run a command in this process."""
+    return CliRunner().invoke(group, list(map(str, arguments)), catch_exceptions=False, **options)
 
 
 def json_lines(text):
