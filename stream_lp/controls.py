@@ -62,13 +62,14 @@ class Hidden:
         """Block, dismiss or undo, in order."""
         forth, back = keys_of(nodes, others), keys_of(others, nodes)
         touched = np.union1d(forth, back)
-        causes = dict(zip(touched.tolist(), self.causes(touched).tolist(), strict=True))
+        before = self.causes(touched)
+        causes = dict(zip(touched.tolist(), before.tolist(), strict=True))
         for action, key, reverse in zip(actions, forth.tolist(), back.tolist(), strict=True):
             bits = ((key, BLOCKS), (reverse, BLOCKED)) if "block" in action else ((key, DISMISSED),)
             for at, bit in bits:
                 causes[at] = causes[at] & ~bit if action.startswith("un") else causes[at] | bit
 
-        before, after = self.causes(touched), np.array(list(causes.values()), np.uint8)
+        after = np.array(list(causes.values()), np.uint8)
         kept = np.ones(len(self.keys), np.bool_)
         kept[self.keys.searchsorted(touched[before > 0])] = False
         self._keep(kept)
